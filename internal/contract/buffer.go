@@ -1,0 +1,66 @@
+package contract
+
+import (
+	"unsafe"
+
+	"github.com/gorun/gorun/internal/elem"
+)
+
+// Buffer is Len bytes of one of three kinds of memory: contiguous host memory,
+// a strided block of host memory, or device memory.
+type Buffer struct {
+	Len   int
+	ptr   unsafe.Pointer // contiguous host memory
+	Block *Block         // strided host memory, or nil
+	Space Space          // the owner of device memory, or nil
+	Addr  uint64         // with Space: an address that it understands
+}
+
+// Host returns b as a Buffer.
+func Host(b []byte) Buffer { return Buffer{Len: len(b), ptr: unsafe.Pointer(unsafe.SliceData(b))} }
+
+// Strided returns a block as a Buffer.
+func Strided(b *Block) Buffer { return Buffer{Len: b.Len(), Block: b} }
+
+// Plain reports whether b is contiguous host memory.
+func (b Buffer) Plain() bool { return b.Space == nil && b.Block == nil }
+
+// Bytes returns the memory of a Plain buffer.
+func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.ptr), b.Len) }
+
+// Address is where a contiguous buffer starts, in its own kind of memory.
+func (b Buffer) Address() uint64 {
+	if b.Space != nil {
+		return b.Addr
+	}
+	return uint64(uintptr(b.ptr))
+}
+
+// Slice returns bytes lo to hi of a contiguous buffer.
+func (b Buffer) Slice(lo, hi int) Buffer {
+	if b.Space != nil {
+		return Buffer{Len: hi - lo, Space: b.Space, Addr: b.Addr + uint64(lo)}
+	}
+	return Host(b.Bytes()[lo:hi])
+}
+
+// Space works on the memory of one device, through one ordered queue. Any
+// goroutine may call it.
+type Space interface {
+	// Copy queues a copy of src.Len bytes. Each side is device memory of this
+	// process, a peer's that a Mapper returned, or Plain.
+	Copy(dst, src Buffer) error
+
+	// Reduce queues ((srcs[0] op srcs[1]) op srcs[2])… into every one of dsts,
+	// with the bits that vec.Reduce gives. All are device memory of one length.
+	// A destination may be exactly one of the sources.
+	Reduce(kind elem.Kind, op elem.Op, dsts, srcs []Buffer) error
+
+	// Wait returns when everything on the queue has finished, the user's own
+	// earlier work included. Until then the queue owns the buffers it was given.
+	Wait() error
+
+	// Stage lends n bytes of pinned host memory, until Unstage.
+	Stage(n int) ([]byte, error)
+	Unstage(b []byte)
+}

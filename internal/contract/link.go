@@ -1,0 +1,137 @@
+package contract
+
+// Header opens every frame. A link carries it unchanged and reads only Urgency
+// and Flags&Reducing; the other fields mean what the engine says.
+type Header struct {
+	Kind    uint8
+	Flags   uint8
+	Urgency Urgency
+	_       uint8
+	Tag     int32
+	Context uint64
+	Type    uint64
+	ID      uint64
+	Len     uint64
+}
+
+// HeaderSize is the size of a Header, which has no padding.
+const HeaderSize = 40
+
+// Reducing, in Header.Flags, marks a body that the receiver combines into its
+// destination straight from the link's memory.
+const Reducing = 0x80
+
+// Urgency says how much a frame needs a receiver that is not polling.
+type Urgency uint8
+
+// A link armed at one level wakes its rank for frames of that level and above.
+const (
+	// Quiet frames matter only to a goroutine that is waiting.
+	Quiet Urgency = iota + 1
+	// Transfer frames move a large message along.
+	Transfer
+	// Urgent frames need an answer whatever the receiver is doing. A sender that
+	// finds no room is urgent too.
+	Urgent
+)
+
+// Body is the payload of a frame: Bytes, or else Len bytes of Block from Offset
+// on, which a link gathers straight into its own memory.
+type Body struct {
+	Bytes  []byte
+	Block  *Block
+	Offset int
+	Len    int // always set
+
+	// Fanout, if not 0, is the same for frames to different peers that carry the
+	// same bytes, and is never used for other bytes. A link may copy them once.
+	Fanout uint64
+}
+
+// CopyTo writes the whole body to the start of dst.
+func (b *Body) CopyTo(dst []byte) {
+	if b.Block != nil {
+		b.Block.Gather(dst[:b.Len], b.Offset)
+		return
+	}
+	copy(dst, b.Bytes)
+}
+
+// Outcome is what a link did with a frame.
+type Outcome uint8
+
+const (
+	// Taken means that the frame is on its way, and will arrive even if this rank
+	// now closes. The link keeps no reference to it.
+	Taken Outcome = iota
+	// Refused means that there is no room or no connection yet. Nothing was sent.
+	Refused
+	// Begun means that a part was sent. The next Send to that peer must offer the
+	// same frame again.
+	Begun
+)
+
+// Limits are the sizes that suit a link. Both are multiples of 16, and at least
+// MinBody.
+type Limits struct {
+	Eager int // the longest message worth sending before it is matched
+	Body  int // the longest body of a frame; at least Eager
+}
+
+// MinBody is the length of body that every link must carry.
+const MinBody = 4096
+
+// Link carries frames to some of the job's ranks, reliably and in order for each
+// peer. No method but Close blocks. The engine calls Send, Poll, Arm and Exited
+// one at a time, though from any goroutine.
+type Link interface {
+	// Start is called once, before the other methods. The link calls wake, from a
+	// goroutine of its own and holding no lock, as Arm describes; wake polls.
+	Start(wake func())
+
+	Limits() Limits
+
+	// Send offers one frame, and connects if this is the first. A frame for a lost
+	// peer is Taken and dropped.
+	Send(peer int, h *Header, body *Body) Outcome
+
+	// Ready reports whether Poll may find something. It is called in a tight loop
+	// and at any time, also during other calls. If finding out costs as much as
+	// polling, it returns true.
+	Ready() bool
+
+	// Poll hands a bounded amount of what has arrived to sink, and reports whether
+	// there was anything. The sink does not call the link.
+	Poll(sink Sink) bool
+
+	// Arm sets when the link calls wake: for an arrival of at least this urgency,
+	// for a lost peer, and when a frame that was not Taken may now be. The level
+	// holds until wake is called; the engine arms again after that, and after it
+	// arms at a lower level it polls until nothing is left. Needless calls of wake
+	// do no harm. At level Urgent the call may come a few milliseconds late, and is
+	// not needed if Poll ran meanwhile.
+	Arm(level Urgency)
+
+	// Exited passes on the launcher's word that peer has ended. The link delivers
+	// what the peer had sent, then reports it lost, even if they never connected.
+	Exited(peer int)
+
+	// Close gives the frames that were Taken a bounded time to arrive, and frees
+	// everything. No call of wake is running or begins after it returns.
+	Close() error
+}
+
+// Sink receives what a link has polled.
+type Sink interface {
+	// Place returns the memory where the n bytes of a body belong, or nil if it has
+	// none. A link that gains by it may fill that memory, over any number of
+	// polls, and then Deliver it as the body. It stops once it reports peer lost.
+	Place(peer int, h *Header, n int) []byte
+
+	// Deliver takes a whole frame. It keeps neither h nor body.
+	Deliver(peer int, h *Header, body []byte)
+
+	// Lost says, once and after its last frame, that nothing more will come from
+	// peer, and why.
+	Lost(peer int, cause error)
+}

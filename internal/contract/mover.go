@@ -1,0 +1,56 @@
+package contract
+
+import "errors"
+
+// MaxKey is the longest key of a Mover.
+const MaxKey = 128
+
+// ErrRefused is the error of a Mover or Mapper that cannot reach a buffer though
+// nothing is broken. The data then travels another way.
+var ErrRefused = errors.New("no direct path to the peer's buffer")
+
+// Mover copies between a contiguous buffer of this rank and one of a peer,
+// without that peer's help. A key from the peer's Mover of the same type names the
+// peer's buffer. Any goroutine may call, at any time.
+type Mover interface {
+	// Expose appends a key for buf to key, or reports false if buf must travel
+	// another way. The caller keeps buf alive until it calls Conceal.
+	Expose(key []byte, buf Buffer) ([]byte, bool)
+
+	// Conceal says that no peer will use key again.
+	Conceal(key []byte)
+
+	// Divide says how many leading bytes of dst its receiver should Pull from key.
+	// The sender is asked to Push the rest; idle says that it has nothing else to
+	// do. It does not block.
+	Divide(peer int, key []byte, dst Buffer, idle bool) int
+
+	// Pull fills dst from the peer's buffer, starting at offset there, and Push
+	// does the reverse. They return when the copy is complete or has stopped for
+	// good. An error is ErrRefused, fault.ErrRankGone or a fault of the hardware.
+	Pull(peer int, key []byte, offset int, dst Buffer) error
+	Push(peer int, key []byte, offset int, src Buffer) error
+}
+
+// Mapper is a Mover that can also make some of a peer's buffers addressable.
+type Mapper interface {
+	Mover
+
+	// Site says whether key can be mapped, and where its memory lies. Of the ranks
+	// whose buffers have the same site other than 0, one should do the work of all.
+	// The answer depends on the key alone.
+	Site(key []byte) (site uint64, mappable bool)
+
+	// Map returns the first n bytes of the peer's buffer, usable together with the
+	// local buffer near until Unmap.
+	Map(peer int, key []byte, n int, near Buffer) (Buffer, error)
+	Unmap(peer int, key []byte)
+}
+
+// Route is the way to one peer.
+type Route struct {
+	Name   string // "self", "shm", "rdma" or "tcp"
+	Link   Link
+	Host   Mover // for Plain buffers, or nil
+	Device Mover // for device memory, or nil
+}
