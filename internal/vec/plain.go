@@ -7,36 +7,36 @@ import (
 	"github.com/gorun/gorun/internal/elem"
 )
 
-// reducePlain is Reduce in Go, from byte lo on. It finishes one element before
-// it starts the next, which is what lets a destination be any source.
-func reducePlain(kind elem.Kind, op elem.Op, dsts, srcs [][]byte, lo int) {
+// reducePlain is Reduce in Go. It finishes one element before it starts
+// the next, which is what lets a destination be any source.
+func reducePlain(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	switch kind {
 	case elem.Int8:
-		foldIntegers[int8](op, dsts, srcs, lo)
+		foldIntegers[int8](op, dsts, srcs)
 	case elem.Int16:
-		foldIntegers[int16](op, dsts, srcs, lo)
+		foldIntegers[int16](op, dsts, srcs)
 	case elem.Int32:
-		foldIntegers[int32](op, dsts, srcs, lo)
+		foldIntegers[int32](op, dsts, srcs)
 	case elem.Int64:
-		foldIntegers[int64](op, dsts, srcs, lo)
+		foldIntegers[int64](op, dsts, srcs)
 	case elem.Uint8:
-		foldIntegers[uint8](op, dsts, srcs, lo)
+		foldIntegers[uint8](op, dsts, srcs)
 	case elem.Uint16:
-		foldIntegers[uint16](op, dsts, srcs, lo)
+		foldIntegers[uint16](op, dsts, srcs)
 	case elem.Uint32:
-		foldIntegers[uint32](op, dsts, srcs, lo)
+		foldIntegers[uint32](op, dsts, srcs)
 	case elem.Uint64:
-		foldIntegers[uint64](op, dsts, srcs, lo)
+		foldIntegers[uint64](op, dsts, srcs)
 	case elem.Half, elem.Brain:
-		foldHalves(kind, op, dsts, srcs, lo)
+		foldHalves(kind, op, dsts, srcs)
 	case elem.Float32:
-		foldFloats[float32](op, dsts, srcs, lo)
+		foldFloats[float32](op, dsts, srcs)
 	case elem.Float64:
-		foldFloats[float64](op, dsts, srcs, lo)
+		foldFloats[float64](op, dsts, srcs)
 	case elem.Complex64:
-		foldComplexes[float32](op, dsts, srcs, lo)
+		foldComplexes[float32](op, dsts, srcs)
 	case elem.Complex128:
-		foldComplexes[float64](op, dsts, srcs, lo)
+		foldComplexes[float64](op, dsts, srcs)
 	default:
 		panic("vec: " + kind.String() + " is not a number")
 	}
@@ -73,9 +73,9 @@ func store[T integer | float](dsts [][]byte, at int, v T) {
 	}
 }
 
-func foldIntegers[T integer](op elem.Op, dsts, srcs [][]byte, lo int) {
+func foldIntegers[T integer](op elem.Op, dsts, srcs [][]byte) {
 	first, rest := srcs[0], srcs[1:]
-	for at := lo; at < len(first); at += int(unsafe.Sizeof(T(0))) {
+	for at := 0; at < len(first); at += int(unsafe.Sizeof(T(0))) {
 		acc := load[T](first, at)
 		for _, src := range rest {
 			switch x := load[T](src, at); {
@@ -111,9 +111,9 @@ func combine[T float](op elem.Op, a, b T) T {
 	return T(a * b)
 }
 
-func foldFloats[T float](op elem.Op, dsts, srcs [][]byte, lo int) {
+func foldFloats[T float](op elem.Op, dsts, srcs [][]byte) {
 	first, rest := srcs[0], srcs[1:]
-	for at := lo; at < len(first); at += int(unsafe.Sizeof(T(0))) {
+	for at := 0; at < len(first); at += int(unsafe.Sizeof(T(0))) {
 		acc := load[T](first, at)
 		for _, src := range rest {
 			acc = combine(op, acc, load[T](src, at))
@@ -122,9 +122,9 @@ func foldFloats[T float](op elem.Op, dsts, srcs [][]byte, lo int) {
 	}
 }
 
-func foldHalves(kind elem.Kind, op elem.Op, dsts, srcs [][]byte, lo int) {
+func foldHalves(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	first, rest := srcs[0], srcs[1:]
-	for at := lo; at < len(first); at += 2 {
+	for at := 0; at < len(first); at += 2 {
 		acc := widen(kind, load[uint16](first, at))
 		for _, src := range rest {
 			acc = combine(op, acc, widen(kind, load[uint16](src, at)))
@@ -144,19 +144,20 @@ func widen(kind elem.Kind, bits uint16) float32 {
 	return elem.BFloat16FromBits(bits).Float32()
 }
 
-// foldComplexes rounds each of a product's four terms to T: the conversions
-// forbid fusing. Go's own complex64 product works in float64 instead.
-func foldComplexes[T float](op elem.Op, dsts, srcs [][]byte, lo int) {
+// foldComplexes multiplies in float64, as Go does. The conversions of the four
+// terms forbid fusing.
+func foldComplexes[T float](op elem.Op, dsts, srcs [][]byte) {
 	if op == elem.Sum {
-		foldFloats[T](op, dsts, srcs, lo)
+		foldFloats[T](op, dsts, srcs)
 		return
 	}
 	first, rest, size := srcs[0], srcs[1:], int(unsafe.Sizeof(T(0)))
-	for at := lo; at < len(first); at += 2 * size {
+	for at := 0; at < len(first); at += 2 * size {
 		re, im := load[T](first, at), load[T](first, at+size)
 		for _, src := range rest {
-			x, y := load[T](src, at), load[T](src, at+size)
-			re, im = T(re*x)-T(im*y), T(re*y)+T(im*x)
+			a, b := float64(re), float64(im)
+			x, y := float64(load[T](src, at)), float64(load[T](src, at+size))
+			re, im = T(float64(a*x)-float64(b*y)), T(float64(a*y)+float64(b*x))
 		}
 		store(dsts, at, re)
 		store(dsts, at+size, im)

@@ -1,19 +1,104 @@
-// Package vec combines and copies host memory with vector instructions.
+// Package vec combines and copies host memory with vector instructions: AVX2,
+// AVX-512 or NEON, chosen when the program starts, and plain Go elsewhere.
+// All of them give the same bits, except for which NaN comes out.
 package vec
 
 import "github.com/gorun/gorun/internal/elem"
 
-// Reduce stores ((srcs[0] op srcs[1]) op srcs[2])… into every one of dsts.
-func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) { reducePlain(kind, op, dsts, srcs, 0) }
+//go:generate go run ./gen
 
-// Stream copies src to dst, past the caches where it can.
-func Stream(dst, src []byte) { copy(dst, src) }
+const (
+	// callBytes bounds what one call of assembly reads and writes, since the
+	// runtime cannot preempt it: tens of microseconds at the speed of memory.
+	callBytes = 512 << 10
 
-// Pause tells the processor that the caller is spinning.
-func Pause() {}
+	// blockBytes is the widest step of any kernel. Cutting work at multiples of
+	// it keeps the narrow steps for the very end.
+	blockBytes = 512
 
-// Prefetch asks for every cache line of b.
-func Prefetch(b []byte) {}
+	// lineBytes is the cache line of the processors that have kernels.
+	lineBytes = 64
+)
 
-// Name is the instruction set in use.
-func Name() string { return "go" }
+// variant is one instruction set's way of doing the work.
+type variant struct {
+	name    string
+	kernels *kernelTable // nil for plain Go
+}
+
+// kernelTable holds the address of each kernel at its slot, and zero elsewhere.
+// Func values in their place would make every argument escape to the heap.
+type kernelTable [(int(elem.Complex128) + 1) * opsPerKind]uintptr
+
+const opsPerKind = 8
+
+func slot(kind elem.Kind, op elem.Op) int { return int(kind)*opsPerKind + int(op) }
+
+// variants is what this processor can run, fastest first.
+var variants = append(vectorVariants(), variant{name: "go"})
+
+var best = variants[0]
+
+// Name is the instruction set in use: "avx512", "avx2", "neon" or "go".
+func Name() string { return best.name }
+
+// Reduce stores ((srcs[0] op srcs[1]) op srcs[2])…, element by element, into
+// every one of dsts. One source is copied.
+//
+// There must be a source and a destination, and kind must have op. All slices
+// have one length, a multiple of the element size, at any alignment. A
+// destination may be exactly one of the sources, and must not overlap one
+// otherwise.
+//
+// Half types accumulate in float32 and round once. Everything else rounds at
+// each step as Go's operators do, unfused: so a complex64 product is computed
+// in float64 and then rounded. Min and Max are Go's min and max.
+//
+// Reduce does not allocate, and keeps no argument.
+func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) { best.reduce(kind, op, dsts, srcs) }
+
+func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
+	n := len(srcs[0])
+	differ := n ^ len(dsts[0])
+	for _, b := range srcs[1:] {
+		differ |= n ^ len(b)
+	}
+	for _, b := range dsts[1:] {
+		differ |= n ^ len(b)
+	}
+	switch {
+	case differ != 0:
+		panic("vec: Reduce was given slices of different lengths")
+	case len(srcs) == 1:
+		broadcast(dsts, srcs[0])
+	case v.kernels == nil:
+		reducePlain(kind, op, dsts, srcs)
+	case n*(len(dsts)+len(srcs)) <= callBytes:
+		run(v.kernels[slot(kind, op)], dsts, srcs, 0, n)
+	default:
+		piece := max(callBytes/(len(dsts)+len(srcs))&^(blockBytes-1), blockBytes)
+		for at := 0; at < n; at += piece {
+			runPreemptibly(v.kernels[slot(kind, op)], dsts, srcs, at, min(piece, n-at))
+		}
+	}
+}
+
+// runPreemptibly is run behind a Go function's prologue, which is where a
+// goroutine notices that the scheduler or the collector wants it to stop.
+//
+//go:noinline
+func runPreemptibly(kernel uintptr, dsts, srcs [][]byte, at, n int) { run(kernel, dsts, srcs, at, n) }
+
+// broadcast copies src to each of dsts, a piece at a time so that only the
+// first copy of a piece reads it from afar.
+func broadcast(dsts [][]byte, src []byte) {
+	const piece = callBytes / 2
+	for at := 0; at < len(src); at += piece {
+		for _, dst := range dsts {
+			copyPreemptibly(dst[at:], src[at:min(at+piece, len(src))])
+		}
+	}
+}
+
+//go:noinline
+func copyPreemptibly(dst, src []byte) { copy(dst, src) }

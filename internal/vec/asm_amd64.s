@@ -1,0 +1,55 @@
+#include "textflag.h"
+
+// The kernels take their arguments in the registers that gen/amd64.go lists.
+TEXT ·run(SB), NOSPLIT|NOFRAME, $0-72
+	MOVQ dsts_base+8(FP), DI
+	MOVQ dsts_len+16(FP), R8
+	LEAQ (R8)(R8*2), R8
+	LEAQ (DI)(R8*8), R8
+	MOVQ srcs_base+32(FP), SI
+	MOVQ srcs_len+40(FP), R9
+	LEAQ (R9)(R9*2), R9
+	LEAQ (SI)(R9*8), R9
+	MOVQ at+56(FP), AX
+	MOVQ n+64(FP), CX
+	MOVQ kernel+0(FP), DX
+	JMP  DX
+
+TEXT ·streamLines(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ src_base+24(FP), SI
+	XORQ AX, AX
+
+line:
+	VMOVDQU  (SI)(AX*1), Y0
+	VMOVDQU  32(SI)(AX*1), Y1
+	VMOVNTDQ Y0, (DI)(AX*1)
+	VMOVNTDQ Y1, 32(DI)(AX*1)
+	ADDQ     $64, AX
+	CMPQ     AX, CX
+	JB       line
+	SFENCE
+	VZEROUPPER
+	RET
+
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	PAUSE
+	RET
+
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
+	MOVQ  b_base+0(FP), AX
+	MOVQ  b_len+8(FP), CX
+	TESTQ CX, CX
+	JZ    done
+	ADDQ  AX, CX
+	ANDQ  $-64, AX
+
+line:
+	PREFETCHT0 (AX)
+	ADDQ       $64, AX
+	CMPQ       AX, CX
+	JB         line
+
+done:
+	RET

@@ -1,0 +1,15 @@
+//go:build !amd64 && !arm64
+
+package vec
+
+func vectorVariants() []variant { return nil }
+
+func run(uintptr, [][]byte, [][]byte, int, int) { panic("vec: this architecture has no kernels") }
+
+func streamLines(dst, src []byte) { copy(dst, src) }
+
+// Pause does nothing on this architecture.
+func Pause() {}
+
+// Prefetch does nothing on this architecture.
+func Prefetch([]byte) {}
