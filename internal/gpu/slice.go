@@ -1,0 +1,226 @@
+package gpu
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// memory is what the slices of one allocation share.
+type memory struct {
+	context *Context
+	base    uint64
+	size    int
+	id      uint64
+	foreign bool // another library frees it
+	freed   atomic.Bool
+
+	watchers map[*func()]struct{} // under context.owned
+}
+
+// Slice is n elements of device memory, and the stream that works on them.
+// device.Slice is defined on it, so the two convert.
+type Slice[T any] struct {
+	memory *memory // nil in the zero Slice
+	stream *Stream // nil for the context's default
+	addr   uint64
+	n      int
+}
+
+func sizeOf[T any]() int {
+	var zero *T
+	return int(unsafe.Sizeof(*zero))
+}
+
+// bytesFor returns the size of n elements that may live on a device.
+func bytesFor[T any](n int) (int, error) {
+	size := sizeOf[T]()
+	switch {
+	case elem.Of[T]() == 0:
+		return 0, fault.Invalid("%v holds pointers, which mean nothing on a device", reflect.TypeFor[T]())
+	case n < 0:
+		return 0, fault.Invalid("the length is %d", n)
+	case size > 0 && n > math.MaxInt/size:
+		return 0, fault.New(ErrOutOfMemory, "out of memory: %d elements of %d bytes pass the size of any memory", n, size)
+	}
+	return n * size, nil
+}
+
+// Alloc allocates n elements, not cleared, in d's primary context.
+func Alloc[T any](d *Device, n int) (Slice[T], error) {
+	size, err := bytesFor[T](n)
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	c, err := d.Primary()
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	m, err := c.alloc(size)
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	return Slice[T]{memory: m, addr: m.base, n: n}, nil
+}
+
+func (c *Context) alloc(size int) (*memory, error) {
+	m := &memory{context: c, size: size}
+	if size == 0 {
+		return m, nil
+	}
+	var err error
+	if m.base, err = c.driver.Alloc(size); err != nil {
+		return nil, fmt.Errorf("allocating %d bytes on %v, which has %d in all: %w", size, c.device, c.device.info.Memory, err)
+	}
+	a, err := c.allocation(m.base, size)
+	if err != nil {
+		return nil, firstError(err, c.driver.Free(m.base))
+	}
+	m.id = a.ID
+	c.owned.Lock()
+	defer c.owned.Unlock()
+	c.owned.memory[m.base] = m
+	return m, nil
+}
+
+// Wrap returns n elements of device memory at addr, whoever allocated it.
+func Wrap[T any](addr uint64, n int) (Slice[T], error) {
+	size, err := bytesFor[T](n)
+	if err != nil || addr == 0 && n == 0 {
+		return Slice[T]{}, err
+	}
+	if t := reflect.TypeFor[T](); addr%uint64(t.Align()) != 0 {
+		return Slice[T]{}, fault.Invalid("%#x is not aligned to %d bytes, as %v needs", addr, t.Align(), t)
+	}
+	c, err := Locate(addr)
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	a, err := c.allocation(addr, size)
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	c.owned.Lock()
+	defer c.owned.Unlock()
+	m := c.owned.memory[a.Base]
+	if m == nil || m.id != a.ID {
+		m = &memory{context: c, base: a.Base, size: a.Size, id: a.ID, foreign: true}
+	}
+	return Slice[T]{memory: m, addr: addr, n: n}, nil
+}
+
+// BufferOf returns s as a buffer whose Space is its stream. A slice of no bytes
+// gives the zero Buffer. A freed slice, or one on a closed stream or on a stream
+// of another context, gives fault.ErrInvalid. It does not allocate.
+func BufferOf[T any](s Slice[T]) (contract.Buffer, error) {
+	return s.memory.buffer(s.stream, s.addr, s.n*sizeOf[T]())
+}
+
+func (m *memory) buffer(q *Stream, addr uint64, size int) (contract.Buffer, error) {
+	if m == nil {
+		return contract.Buffer{}, nil
+	}
+	if m.freed.Load() {
+		return contract.Buffer{}, fault.Invalid("the device slice at %#x has been freed", addr)
+	}
+	if q == nil {
+		q = m.context.stream
+	}
+	if err := q.check(); err != nil {
+		return contract.Buffer{}, err
+	}
+	if q.context != m.context {
+		return contract.Buffer{}, fault.Invalid("the slice is in context %#x on %v, but its stream in context %#x on %v",
+			m.context.Handle(), m.context.device, q.context.Handle(), q.context.device)
+	}
+	if size == 0 {
+		return contract.Buffer{}, nil
+	}
+	return contract.Buffer{Len: size, Space: q, Addr: addr}, nil
+}
+
+// Len is the number of elements.
+func (s Slice[T]) Len() int { return s.n }
+
+// Address is where s starts, or 0 once it is freed.
+func (s Slice[T]) Address() uint64 {
+	if s.memory == nil || s.memory.freed.Load() {
+		return 0
+	}
+	return s.addr
+}
+
+// Context returns the context of s, or nil for the zero Slice.
+func (s Slice[T]) Context() *Context {
+	if s.memory == nil {
+		return nil
+	}
+	return s.memory.context
+}
+
+// Stream returns the stream of s, or nil for the zero Slice.
+func (s Slice[T]) Stream() *Stream {
+	if s.stream == nil && s.memory != nil {
+		return s.memory.context.stream
+	}
+	return s.stream
+}
+
+// Slice returns elements lo to hi. Like s[lo:hi], it panics out of range.
+func (s Slice[T]) Slice(lo, hi int) Slice[T] {
+	if lo < 0 || hi < lo || hi > s.n {
+		panic(fault.Invalid("device slice bounds [%d:%d] out of range with length %d", lo, hi, s.n))
+	}
+	s.addr += uint64(lo * sizeOf[T]())
+	s.n = hi - lo
+	return s
+}
+
+// On returns s on the stream q, or on the default one if q is nil.
+func (s Slice[T]) On(q *Stream) Slice[T] {
+	s.stream = q
+	return s
+}
+
+// Free waits for the device's work and frees s, which must be all that Alloc
+// returned.
+func (s Slice[T]) Free() error {
+	m := s.memory
+	switch {
+	case m == nil:
+		return nil
+	case m.foreign:
+		return fault.Invalid("the memory at %#x was wrapped: the library that allocated it must free it", s.addr)
+	case s.addr != m.base || s.n*sizeOf[T]() != m.size:
+		return fault.Invalid("the slice is %d bytes of an allocation of %d: free the whole slice that Alloc returned", s.n*sizeOf[T](), m.size)
+	}
+	return m.free()
+}
+
+func (m *memory) free() error {
+	if m.freed.Swap(true) {
+		return fault.Invalid("the device slice at %#x has already been freed", m.base)
+	}
+	if m.size == 0 {
+		return nil
+	}
+	c := m.context
+	c.owned.Lock()
+	delete(c.owned.memory, m.base)
+	watchers := m.watchers
+	m.watchers = nil
+	c.owned.Unlock()
+	for f := range watchers {
+		(*f)()
+	}
+	if err := c.driver.Free(m.base); err != nil {
+		return fmt.Errorf("freeing %d bytes on %v: %w", m.size, c.device, err)
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/gpu/driver"
+)
+
+// Stream is an ordered queue of work in one context. It is a contract.Space.
+//
+// Copy and Reduce order their work on this stream alone. The caller waits for the
+// other streams of the buffers that it passes.
+type Stream struct {
+	context *Context
+	queue   driver.Queue
+	owned   bool // Close destroys the queue
+	closed  atomic.Bool
+
+	// held keeps the host memory of queued copies from the collector.
+	held struct {
+		sync.Mutex
+		memory  [][]byte
+		dropped int // how many came before memory[0]
+	}
+	reduction reduction
+}
+
+var _ contract.Space = (*Stream)(nil)
+
+// NewStream makes a stream that waits for no other, the default one included.
+func (c *Context) NewStream() (*Stream, error) {
+	if c.removed.Load() {
+		return nil, c.gone()
+	}
+	queue, err := c.driver.NewQueue()
+	if err != nil {
+		return nil, fmt.Errorf("making a stream on %v: %w", c.device, err)
+	}
+	return &Stream{context: c, queue: queue, owned: true}, nil
+}
+
+// WrapStream returns another library's stream, in whichever of d's live contexts
+// it belongs to. The handle 0 is the default stream.
+func (d *Device) WrapStream(handle uintptr) (*Stream, error) {
+	primary, err := d.Primary()
+	if err != nil {
+		return nil, err
+	}
+	if handle == 0 {
+		return primary.stream, nil
+	}
+	for _, c := range d.Contexts() {
+		if err = c.driver.CheckQueue(driver.Queue(handle)); err == nil {
+			return &Stream{context: c, queue: driver.Queue(handle)}, nil
+		}
+	}
+	return nil, fault.Invalid("%#x is not a stream of %v: %v", handle, d, err)
+}
+
+// Context returns the context that q works in.
+func (q *Stream) Context() *Context { return q.context }
+
+// Handle returns the hipStream_t, CUstream or cl_command_queue.
+func (q *Stream) Handle() uintptr { return uintptr(q.queue) }
+
+func (q *Stream) check() error {
+	switch {
+	case q == nil || q.context == nil:
+		return fault.Invalid("the stream is nil or did not come from a device")
+	case q.closed.Load():
+		return fault.Invalid("the stream has been closed")
+	case q.context.removed.Load():
+		return q.context.gone()
+	}
+	return nil
+}
+
+// Wait returns when everything on the queue has finished. On an idle stream it is
+// one query, which does not involve the GPU.
+func (q *Stream) Wait() error {
+	if err := q.check(); err != nil {
+		return err
+	}
+	return q.wait()
+}
+
+func (q *Stream) wait() error {
+	held := &q.held
+	held.Lock()
+	before, end := len(held.memory), held.dropped+len(held.memory)
+	held.Unlock()
+	if err := q.context.driver.Wait(q.queue); err != nil {
+		return fmt.Errorf("waiting for %v: %w", q.context.device, err)
+	}
+	if before > 0 {
+		held.Lock()
+		if n := end - held.dropped; n > 0 {
+			held.memory, held.dropped = slices.Delete(held.memory, 0, n), end
+		}
+		held.Unlock()
+	}
+	return nil
+}
+
+// hold keeps b alive until a Wait that starts later has returned.
+func (q *Stream) hold(b []byte) {
+	q.held.Lock()
+	defer q.held.Unlock()
+	q.held.memory = append(q.held.memory, b)
+}
+
+// Close waits for q and ends its use. A wrapped stream is left to its owner.
+func (q *Stream) Close() error {
+	if err := q.check(); err != nil {
+		return err
+	}
+	if q == q.context.stream {
+		return fault.Invalid("the default stream cannot be closed")
+	}
+	if q.closed.Swap(true) {
+		return q.check()
+	}
+	err := firstError(q.wait(), q.dropTable())
+	if q.owned {
+		err = firstError(err, q.context.driver.CloseQueue(q.queue))
+	}
+	return err
+}
+
+// Copy queues a copy of src.Len bytes. The two must not overlap, unless they are
+// the same.
+func (q *Stream) Copy(dst, src contract.Buffer) error {
+	if err := q.check(); err != nil {
+		return err
+	}
+	switch {
+	case dst.Block != nil || src.Block != nil:
+		return fault.Invalid("a device cannot copy a strided block")
+	case dst.Len < src.Len:
+		return fault.Invalid("a copy of %d bytes into %d", src.Len, dst.Len)
+	case src.Len == 0 || dst.Address() == src.Address():
+		return nil
+	case dst.Plain() && src.Plain():
+		return q.copyHost(dst, src)
+	case q.reach(dst) != nil || q.reach(src) != nil:
+		return q.bounce(dst, src)
+	}
+	if err := q.context.driver.Copy(q.queue, dst.Address(), src.Address(), src.Len); err != nil {
+		return fmt.Errorf("copying %d bytes on %v: %w", src.Len, q.context.device, err)
+	}
+	if dst.Plain() {
+		q.hold(dst.Bytes())
+	} else if src.Plain() {
+		q.hold(src.Bytes())
+	}
+	return nil
+}
+
+func (q *Stream) copyHost(dst, src contract.Buffer) error {
+	if err := q.wait(); err != nil {
+		return err
+	}
+	copy(dst.Bytes(), src.Bytes())
+	return nil
+}
+
+// reach reports whether work on q can use b.
+func (q *Stream) reach(b contract.Buffer) error {
+	if other := StreamOf(b); other != nil {
+		return q.context.reach(other.context)
+	}
+	return nil
+}
+
+// bounce copies through the host, between contexts that cannot reach each other.
+func (q *Stream) bounce(dst, src contract.Buffer) error {
+	if err := q.wait(); err != nil {
+		return err
+	}
+	host := make([]byte, min(src.Len, bouncePiece))
+	for lo := 0; lo < src.Len; lo += len(host) {
+		hi := min(lo+len(host), src.Len)
+		piece := contract.Host(host[:hi-lo])
+		if err := q.copyNow(src, piece, src.Slice(lo, hi)); err != nil {
+			return err
+		}
+		if err := q.copyNow(dst, dst.Slice(lo, hi), piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyNow copies and waits, on the stream of near if it has one.
+func (q *Stream) copyNow(near, dst, src contract.Buffer) error {
+	if own := StreamOf(near); own != nil {
+		q = own
+	}
+	if err := q.Copy(dst, src); err != nil {
+		return err
+	}
+	return q.wait()
+}
