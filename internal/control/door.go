@@ -1,0 +1,53 @@
+package control
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// The variables that gorun sets for each rank.
+const (
+	EnvRank      = "GORUN_RANK"
+	EnvSize      = "GORUN_SIZE"
+	EnvLocalRank = "GORUN_LOCAL_RANK"
+	EnvLocalSize = "GORUN_LOCAL_SIZE"
+	// EnvCores is how many cores all the job's ranks on this host may use.
+	EnvCores = "GORUN_CORES"
+	// EnvDoor holds a Door, or DoorTaken.
+	EnvDoor = "GORUN_CONTROL"
+	// EnvMark is the same for all that one agent's ranks start, so that the agent
+	// can find what they leave behind.
+	EnvMark = "GORUN_MARK"
+)
+
+// DoorTaken replaces the Door in the environment of a rank that has joined, to
+// tell its children that they are no ranks.
+const DoorTaken = "taken"
+
+// Door is an inherited packet socket on which a process says Hello. Holding it
+// is the proof of belonging to the job.
+//
+// A rank does not talk over the Door itself, because a wrapper holds that too:
+// a socket of the rank's own closes when the rank dies, and no second process
+// can read from it.
+type Door struct {
+	FD    int
+	Inode uint64 // tells the socket from another file that has taken its number
+	Rank  int
+}
+
+func (d Door) String() string { return fmt.Sprintf("%d:%d:%d", d.FD, d.Inode, d.Rank) }
+
+// ParseDoor is the inverse of Door.String.
+func ParseDoor(text string) (Door, error) {
+	if parts := strings.SplitN(text, ":", 3); len(parts) == 3 {
+		fd, errFD := strconv.ParseUint(parts[0], 10, 31)
+		inode, errInode := strconv.ParseUint(parts[1], 10, 64)
+		rank, errRank := strconv.ParseUint(parts[2], 10, 31)
+		if errFD == nil && errInode == nil && errRank == nil && rank < MaxRanks {
+			return Door{int(fd), inode, int(rank)}, nil
+		}
+	}
+	return Door{}, fmt.Errorf("%s=%.40q is not as gorun sets it: unset it to run without gorun", EnvDoor, text)
+}

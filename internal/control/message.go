@@ -1,0 +1,167 @@
+// Package control is the protocol between gorun, its agent on each host and the
+// ranks.
+//
+//	launcher <-- ssh, srun or a call --> agent <-- a Unix socket --> rank
+//
+// Both links carry the same Message. A reader ignores fields that it does not
+// know, so a new kind of message is a new field and needs no new Version. An
+// agent passes on whatever it has no use for itself: upwards with Rank set to
+// the sender, downwards to the ranks in To.
+package control
+
+// Version changes when a message changes its meaning.
+const Version = 1
+
+// Message has one of its pointer fields set.
+type Message struct {
+	// Rank is the rank that a message from an agent is about.
+	Rank int `msgpack:"rank,omitempty"`
+	// To limits a message for ranks to these. Empty means all.
+	To []int `msgpack:"to,omitempty"`
+
+	// From a rank.
+	Hello   *Hello   `msgpack:"hello,omitempty"`
+	Card    *Card    `msgpack:"card,omitempty"`
+	Failure *Failure `msgpack:"failure,omitempty"`
+	Bye     *Mark    `msgpack:"bye,omitempty"` // it has left in good order
+
+	// To ranks.
+	Welcome *Welcome `msgpack:"welcome,omitempty"`
+	Cards   *Cards   `msgpack:"cards,omitempty"`
+	Gone    *Gone    `msgpack:"gone,omitempty"`
+	Heard   *Mark    `msgpack:"heard,omitempty"` // the rank's Failure is recorded: it may exit
+
+	// From the launcher to an agent.
+	Start  *Start  `msgpack:"start,omitempty"`
+	Signal *Signal `msgpack:"signal,omitempty"`
+	Census *Mark   `msgpack:"census,omitempty"` // asks for Dying
+	Stop   *Stop   `msgpack:"stop,omitempty"`
+	Stdin  *Chunk  `msgpack:"stdin,omitempty"`
+	Binary *Chunk  `msgpack:"binary,omitempty"` // a piece of the program, after Lacking
+
+	// From an agent to the launcher.
+	Output  *Output `msgpack:"output,omitempty"`
+	Lost    *Mark   `msgpack:"lost,omitempty"` // the rank's socket closed without a Bye
+	Ended   *Ended  `msgpack:"ended,omitempty"`
+	Dying   *Dying  `msgpack:"dying,omitempty"`
+	Lacking *Mark   `msgpack:"lacking,omitempty"` // asks for the program
+	Notice  *Notice `msgpack:"notice,omitempty"`
+	Done    *Mark   `msgpack:"done,omitempty"` // no process or output is left: the last message
+
+	// Either way between the launcher and a remote agent.
+	Credit *Credit `msgpack:"credit,omitempty"`
+	Beat   *Mark   `msgpack:"beat,omitempty"` // the sender is alive
+}
+
+// Mark is the body of a message that has nothing more to say.
+type Mark struct{}
+
+// Hello asks to join as a rank. It goes through the Door, with one end of a
+// socket pair on which the Welcome and all later messages travel.
+type Hello struct {
+	Version int
+	Rank    int
+}
+
+// Welcome answers Hello.
+type Welcome struct {
+	Refusal   string // if set, why the process may not join
+	Size      int
+	Secret    [32]byte
+	Placement string
+}
+
+// Card is a rank's part of an exchange. Rounds count from 0.
+type Card struct {
+	Round int
+	Data  []byte
+}
+
+// Cards completes an exchange.
+type Cards struct {
+	Round int
+	Data  [][]byte
+}
+
+// Failure is a rank's own account of why it is about to exit.
+type Failure struct {
+	Abort bool // it ends the job even under --keep-going
+	Code  int
+	Cause string
+}
+
+// Gone lists ranks that have left the job, in the order in which they did.
+type Gone struct {
+	Ranks []Departure
+}
+
+// Departure is one rank's leaving.
+type Departure struct {
+	Rank    int
+	Crashed bool
+}
+
+// Start gives an agent its part of the job.
+type Start struct {
+	Size      int
+	Ranks     []int // ascending; the index is the local rank
+	Secret    [32]byte
+	Placement string
+	Program   Program
+	Args      []string // without the program's name
+	Dir       string
+	Env       []string // NAME=VALUE, on top of the agent's own
+	Bind      bool
+}
+
+// Program says how a host finds the executable.
+type Program struct {
+	Name     string // argument 0
+	Path     string // absolute, or a bare name to look up on PATH
+	Digest   string // if set, a file with other contents will not do
+	Copyable bool   // the launcher can send it
+}
+
+// Signal is for every rank's process group.
+type Signal struct {
+	Number int
+}
+
+// Stop ends every rank: by SIGTERM and soon after SIGKILL, or by SIGKILL Now.
+type Stop struct {
+	Now   bool
+	Spare []int // ranks that are ending by themselves and get no SIGTERM
+}
+
+// Chunk is a piece of a stream. An empty one ends it.
+type Chunk struct {
+	Data []byte
+}
+
+// Output is what a rank wrote, cut anywhere. Empty Data ends the stream.
+type Output struct {
+	Stderr bool
+	Data   []byte
+}
+
+// Ended says how a rank's process ended.
+type Ended struct {
+	Code   int
+	Signal int // 0 unless one killed it
+}
+
+// Dying lists the ranks that had begun to exit when the Census came.
+type Dying struct {
+	Ranks []int
+}
+
+// Notice is something that the user should read about a host.
+type Notice struct {
+	Text   string
+	Status int // if not 0, the job cannot go on and exits with it
+}
+
+// Credit lets the other side send so many more bytes of its streams.
+type Credit struct {
+	Bytes int
+}
