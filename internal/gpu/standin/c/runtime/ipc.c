@@ -1,0 +1,80 @@
+// A handle names the owner's memfd, which a peer opens through /proc.
+#include "standin.h"
+#include <fcntl.h>
+
+// A handle starts with zeros and ends with a sum of the rest, so one that was
+// cut short or treated as a string does not open.
+struct handle {
+	uint64_t zeros, serial, size;
+	pid_t owner;
+	int fd, card;
+	char unused[20];
+	uint64_t sum;
+};
+_Static_assert(sizeof(struct handle) == sizeof(hipIpcMemHandle_t), "layout");
+
+static uint64_t sum_of(const struct handle *h) {
+	uint64_t sum = 1;
+	for (size_t i = 0; i < offsetof(struct handle, sum); i++) sum = sum * 0x100000001b3 + ((const unsigned char *)h)[i];
+	return sum | 1ull << 63;
+}
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *ptr) {
+	ENTER;
+	struct region *r = region_at(ptr);
+	REJECT(!handle || !r || r->origin != ALLOCATED || machine.refuse_get, hipErrorInvalidValue);
+	// HIP exports through the current device.
+	REJECT(r->device != current, hipErrorInvalidValue);
+	struct handle h = {.serial = r->serial, .size = r->size, .owner = getpid(), .fd = r->fd, .card = machine.card[r->device]};
+	h.sum = sum_of(&h);
+	memcpy(handle, &h, sizeof h);
+	return hipSuccess;
+}
+
+static bool visible(int card) {
+	for (int i = 0; i < machine.devices; i++)
+		if (machine.card[i] == card) return true;
+	return false;
+}
+
+static struct region *attach(const struct handle *h) {
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/fd/%d", h->owner, h->fd);
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0) return NULL;
+	// If the owner still holds the memory, the descriptor was still the right one.
+	struct region *r = NULL;
+	if (ledger_join(h->serial, h->owner)) {
+		if ((r = map_region(OPENED, fd, h->size))) r->serial = h->serial;
+		else ledger_leave(h->serial);
+	}
+	close(fd);
+	return r;
+}
+
+hipError_t hipIpcOpenMemHandle(void **ptr, hipIpcMemHandle_t handle, unsigned flags) {
+	ENTER;
+	struct handle h;
+	memcpy(&h, &handle, sizeof h);
+	REJECT(!ptr || flags != OPEN_FLAG || h.sum != sum_of(&h), hipErrorInvalidValue);
+	REJECT(h.owner == getpid(), hipErrorInvalidContext);
+	REJECT(machine.refuse_open, hipErrorInvalidDevicePointer);
+	REJECT(h.card != machine.card[current] && !machine.linked, hipErrorInvalidDevicePointer);
+	REJECT(ROCM >= 7 && !visible(h.card), hipErrorInvalidDevicePointer);
+	struct region *r = regions;
+	while (r && r->serial != h.serial) r = r->next;
+	if (!r) r = attach(&h);
+	REJECT(!r, hipErrorInvalidDevicePointer);
+	r->opens++, r->device = current, r->reach |= 1u << current;
+	*ptr = r->base;
+	return hipSuccess;
+}
+
+hipError_t hipIpcCloseMemHandle(void *ptr) {
+	ENTER;
+	struct region *r = region_at(ptr);
+	REJECT(!r || r->origin != OPENED || r->base != ptr, hipErrorInvalidValue);
+	finish_device(r->device);
+	if (!--r->opens) drop_region(r);
+	return hipSuccess;
+}
