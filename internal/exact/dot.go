@@ -59,10 +59,10 @@ func (a *Dot) addEach(x, y []float64) {
 	}
 }
 
-// dotBins has a sum of products of significands for every eighth place and each
+// dotBins has sums of products of significands for every eighth place and each
 // sign, at place/8*2 + negative. A bin for every place would not fit in the
-// nearest cache.
-type dotBins [1 << 10]struct{ lo, hi uint64 }
+// nearest cache. Products take turns between two lanes, as in sumBins.
+type dotBins [1 << 10][2]struct{ lo, hi uint64 }
 
 // addBinned is not inlined, so that short slices do not pay for its frame.
 //
@@ -76,11 +76,20 @@ func (a *Dot) addBinned(x, y []float64) {
 			a.addEach(x[:n], y[:n])
 		}
 		x, y = x[n:], y[n:]
+		// Until the last batch, only bins that the next could overflow are emptied.
+		loMask, hiMask := uint64(0), uint64(1<<63)
+		if len(x) == 0 {
+			loMask, hiMask = math.MaxUint64, math.MaxUint64
+		}
 		for i := range uint64(len(bins)) {
-			if b := &bins[i]; b.hi >= 1<<63 || len(x) == 0 && b.hi|b.lo != 0 {
-				state(a.words[:]).add(&a.pending, b.hi, b.lo, i/2*8, i%2)
-				b.hi, b.lo = 0, 0
+			b := &bins[i]
+			if (b[0].lo|b[1].lo)&loMask|(b[0].hi|b[1].hi)&hiMask == 0 {
+				continue
 			}
+			for _, lane := range b {
+				state(a.words[:]).add(&a.pending, lane.hi, lane.lo, i/2*8, i%2)
+			}
+			clear(b[:])
 		}
 	}
 }
@@ -97,12 +106,10 @@ func (bins *dotBins) fillPlain(x, y []float64) (finite bool) {
 		overflow |= (px + 2) | (py + 2) // 2048 only for an exponent field of all ones
 		place := px + py
 		hi, lo := bits.Mul64(sx<<(place%8), sy)
-		b := &bins[(place/8*2+(bx^by)>>63)%uint64(len(bins))]
+		b := &bins[(place/8*2+(bx^by)>>63)%uint64(len(bins))][i&1]
 		lo, c := bits.Add64(b.lo, lo, 0)
 		hi, _ = bits.Add64(b.hi, hi, c)
 		b.lo, b.hi = lo, hi
 	}
 	return overflow < 2048
 }
-
-func (bins *dotBins) fill(x, y []float64) bool { return bins.fillPlain(x, y) }

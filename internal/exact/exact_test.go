@@ -205,7 +205,7 @@ func TestAgainstBigFloat(t *testing.T) {
 	for _, d := range slices.Concat(everyday, extreme) {
 		t.Run(d.name, func(t *testing.T) {
 			r := newRand(t)
-			lengths := []int{dotBinsFrom - 1, dotBinsFrom, sumBinsFrom - 1, sumBinsFrom, 1000 + r.IntN(100), dotBatch + 3}
+			lengths := []int{dotBinsFrom - 1, dotBinsFrom, sumBinsFrom - 1, sumBinsFrom, 1000 + r.IntN(100), 5000}
 			for range 60 {
 				lengths = append(lengths, 1+r.IntN(8))
 			}
@@ -246,7 +246,7 @@ func TestOnlyTheLeastTermSurvives(t *testing.T) {
 func TestFullBinsAndDigits(t *testing.T) {
 	const n = 5 * carryEvery
 	for _, term := range []float64{0x1p10 - 0x1p-43, -0x1p4 + 0x1p-49} {
-		x, y := slices.Repeat([]float64{term}, dotBatch*8), slices.Repeat([]float64{4 - 0x1p-51}, dotBatch*8)
+		x, y := slices.Repeat([]float64{term}, dotBatch*4), slices.Repeat([]float64{4 - 0x1p-51}, dotBatch*4)
 		for _, piece := range []int{64, len(x)} {
 			var sum Sum
 			var dot Dot
@@ -260,6 +260,22 @@ func TestFullBinsAndDigits(t *testing.T) {
 			if got, want := dot.Round(), reference(x[:1], y[:1], n); got != want {
 				t.Errorf("dot in pieces of %d: got %x, want %x", piece, got, want)
 			}
+		}
+	}
+}
+
+// On amd64 the plain loops otherwise see only the ends of slices.
+func TestAssemblyFillsBinsAsGoDoes(t *testing.T) {
+	r := newRand(t)
+	for _, d := range slices.Concat(everyday, extreme) {
+		x, y := d.slice(r, 4096), d.slice(r, 4096)
+		var sums, plainSums sumBins
+		if sums.fill(x) != plainSums.fillPlain(x) || sums != plainSums {
+			t.Errorf("%s: the bins of a sum differ", d.name)
+		}
+		var dots, plainDots dotBins
+		if dots.fill(x, y) != plainDots.fillPlain(x, y) || dots != plainDots {
+			t.Errorf("%s: the bins of a dot product differ", d.name)
 		}
 	}
 }

@@ -43,11 +43,14 @@ const (
 
 	// Shorter slices skip the bins, which would take longer to clear and empty.
 	sumBinsFrom = 256
-	dotBinsFrom = 128
+	dotBinsFrom = 192
+
+	// sumBatch bounds one call of assembly, which the runtime cannot preempt.
+	sumBatch = 1 << 15
 
 	// dotBatch is how many products go into the bins between looks at how full
-	// they are. Each is under 2¹¹³, so a batch adds under 2¹²⁷ to a bin.
-	dotBatch = 1 << 14
+	// they are. Each is under 2¹¹³, so a batch adds under 2¹²⁷ to either lane.
+	dotBatch = 1 << 15
 )
 
 // The first words of a state are above zero once a term of some kind has been
@@ -64,8 +67,9 @@ const (
 // number's magnitude is significand × 2^(place−tinyExponent).
 func split(b uint64) (significand, place uint64) {
 	b &^= signBit
-	field := max(b&infinity, unit) - unit
-	return b - field, field >> fractionBits
+	field := b / unit
+	place = field - (field+2047)>>11 // max(field, 1) − 1, with no branch for zeros to upset
+	return b - place*unit, place
 }
 
 // state is the words of a Sum or a Dot.

@@ -54,45 +54,51 @@ func (a *Sum) addEach(x []float64) {
 	}
 }
 
-// sumBins has a sum of significands for each sign and exponent field.
+// sumBins has sums of significands for each sign and every fourth place. Terms
+// take turns among four lanes, so that like terms do not wait for each other's
+// stores. A term's bin is negative<<11 + place&^3 + lane.
 type sumBins [1 << 12]uint64
+
+// locate returns the bin, in lane 0, of a float64's encoding, and what to add to it.
+func locate(b uint64) (bin, amount uint64) {
+	significand, place := split(b)
+	return b>>63<<11 | place&^3, significand << (place & 3)
+}
 
 // addBinned is not inlined, so that short slices do not pay for its frame.
 //
 //go:noinline
 func (a *Sum) addBinned(x []float64) {
 	var bins sumBins
-	finite := true
+	s, suspect := state(a.words[:]), false
 	spill := func(bin, hi, lo uint64) {
-		_, place := split(bin * unit)
-		state(a.words[:]).add(&a.pending, hi, lo, place, bin>>11)
-		finite = finite && bin*unit&infinity != infinity
+		s.add(&a.pending, hi, lo, bin%2048, bin/2048)
+		suspect = suspect || bin%2048 == 2044 // where infinities and NaNs land
 	}
-	for rest := x; ; {
-		at := bins.fill(rest)
-		if at == len(rest) {
-			break
+	for rest := x; len(rest) > 0; {
+		batch := rest[:min(len(rest), sumBatch)]
+		at := bins.fill(batch)
+		if at < len(batch) {
+			bin, _ := locate(math.Float64bits(batch[at]))
+			spill(bin, 1, 0)
+			at++
 		}
-		spill(math.Float64bits(rest[at])/unit, 1, 0)
-		rest = rest[at+1:]
+		rest = rest[at:]
 	}
-	for group := uint64(0); group < uint64(len(bins)); group += 8 {
-		b := (*[8]uint64)(bins[group:])
-		if b[0]|b[1]|b[2]|b[3]|b[4]|b[5]|b[6]|b[7] == 0 {
-			continue
-		}
-		for i, sum := range b {
-			if sum != 0 {
-				spill(group+uint64(i), 0, sum)
-			}
+	for bin := uint64(0); bin < uint64(len(bins)); bin += 4 {
+		if lanes := (*[4]uint64)(bins[bin:]); lanes[0]|lanes[1]|lanes[2]|lanes[3] != 0 {
+			lo, c1 := bits.Add64(lanes[0], lanes[1], 0)
+			lo, c2 := bits.Add64(lo, lanes[2], 0)
+			lo, c3 := bits.Add64(lo, lanes[3], 0)
+			spill(bin, c1+c2+c3, lo)
 		}
 	}
-	if finite {
+	if !suspect {
 		return
 	}
 	for _, term := range x {
 		if nonFinite(term) {
-			state(a.words[:]).noteNonFinite(term)
+			s.noteNonFinite(term)
 		}
 	}
 }
@@ -101,15 +107,11 @@ func (a *Sum) addBinned(x []float64) {
 // of the term that did that, or else len(x).
 func (bins *sumBins) fillPlain(x []float64) int {
 	for i, term := range x {
-		b := math.Float64bits(term)
-		significand := min(b&^signBit, b&(unit-1)|unit)
-		sum, wrapped := bits.Add64(bins[b/unit], significand, 0)
-		bins[b/unit] = sum
-		if wrapped != 0 {
+		bin, amount := locate(math.Float64bits(term))
+		sum := &bins[(bin|uint64(i)&3)%uint64(len(bins))]
+		if *sum += amount; *sum < amount {
 			return i
 		}
 	}
 	return len(x)
 }
-
-func (bins *sumBins) fill(x []float64) int { return bins.fillPlain(x) }
