@@ -1,0 +1,193 @@
+// Package gpuipc moves device memory between the ranks of one host, through the
+// IPC handles of HIP and CUDA.
+//
+// Getting a handle and opening one each cost many times as much as a copy, so both
+// are cached: the send cache leads from an allocation to its handle, and the
+// receive cache from a peer's allocation to its mapping. Both know an allocation
+// by its address and the driver's buffer id, so memory that is freed and allocated
+// again is never taken for the old.
+//
+// The package is for gorun's own use. Programs import comm and device.
+package gpuipc
+
+import (
+	"sync/atomic"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/gpu"
+)
+
+// Mover is one rank's contract.Mapper for device memory.
+type Mover struct {
+	rank     int
+	settings settings
+	handles  sendCache
+	mappings receiveCache
+	notices  notices
+	refusal  atomic.Pointer[error]
+}
+
+var _ contract.Mapper = (*Mover)(nil)
+
+// New returns the Mover of a rank. It opens no driver. notify must pass a note to
+// Noted on a peer's Mover; it is never called from Expose or Conceal.
+func New(rank int, notify func(peer int, note []byte)) *Mover {
+	m := &Mover{rank: rank, settings: readSettings()}
+	m.notices.notify = notify
+	m.handles.notices = &m.notices
+	m.handles.capacity, m.mappings.capacity = m.settings.handles, m.settings.mappings
+	return m
+}
+
+// Err reports a variable of the environment that has a bad value.
+func (m *Mover) Err() error { return m.settings.err }
+
+var errTurnedOff = fault.New(contract.ErrRefused, "%s is off", ipcVariable)
+
+// Expose appends a key for buf, unless the driver will not share it.
+func (m *Mover) Expose(to []byte, buf contract.Buffer) ([]byte, bool) {
+	if gpu.StreamOf(buf) == nil {
+		return to, false
+	}
+	if !m.settings.ipc {
+		m.refusal.Store(&errTurnedOff)
+		return to, false
+	}
+	a, err := gpu.AllocationOf(buf)
+	var handle gpu.Handle
+	if err == nil {
+		handle, err = m.handles.get(a)
+	}
+	if err != nil {
+		m.refuse(err)
+		return to, false
+	}
+	k := key{handle: handle, process: process(), site: m.siteOf(a.Context), block: blockOf(a), offset: buf.Addr - a.Base}
+	return k.append(to), true
+}
+
+func (m *Mover) refuse(err error) { m.refusal.Store(&err) }
+
+// Conceal does nothing: a handle is good for as long as its memory.
+func (m *Mover) Conceal([]byte) {}
+
+// Divide gives the whole copy to one side. A GPU loses far more in changing from one
+// process to another than a copy takes, so of two ranks that share one, it is
+// always the lower.
+func (m *Mover) Divide(peer int, text []byte, dst contract.Buffer, _ bool) int {
+	k, ok := parseKey(text)
+	if q := gpu.StreamOf(dst); ok && q != nil && peer < m.rank && k.process != process() && k.site == m.siteOf(q.Context()) {
+		return 0
+	}
+	return dst.Len
+}
+
+// Pull fills dst from the peer's buffer.
+func (m *Mover) Pull(peer int, key []byte, offset int, dst contract.Buffer) error {
+	return m.copy(peer, key, offset, dst, false)
+}
+
+// Push copies src into the peer's buffer.
+func (m *Mover) Push(peer int, key []byte, offset int, src contract.Buffer) error {
+	return m.copy(peer, key, offset, src, true)
+}
+
+func (m *Mover) copy(peer int, key []byte, offset int, near contract.Buffer, push bool) error {
+	if offset < 0 {
+		return errBadKey
+	}
+	far, err := m.Map(peer, key, offset+near.Len, near)
+	if err != nil {
+		return err
+	}
+	defer m.Unmap(peer, key)
+	dst, src := near, far.Slice(offset, far.Len)
+	if push {
+		dst, src = src, dst
+	}
+	if err := near.Space.Copy(dst, src); err != nil {
+		return err
+	}
+	return near.Space.Wait()
+}
+
+// Site names the GPU that holds a key's memory.
+func (m *Mover) Site(text []byte) (site uint64, mappable bool) {
+	k, ok := parseKey(text)
+	return k.site, ok
+}
+
+var errBadKey = fault.New(contract.ErrRefused, "the peer's key does not name that much device memory")
+
+// Map returns the first n bytes of the peer's buffer, on the stream of near.
+func (m *Mover) Map(peer int, text []byte, n int, near contract.Buffer) (contract.Buffer, error) {
+	k, ok := parseKey(text)
+	q := gpu.StreamOf(near)
+	switch {
+	case q == nil:
+		return contract.Buffer{}, contract.ErrRefused
+	case !ok || n < 0 || uint64(n) > k.size-k.offset:
+		return contract.Buffer{}, errBadKey
+	}
+	base, err := k.base, errTurnedOff
+	switch {
+	case !m.settings.ipc:
+	case k.process == process(): // no driver opens a process's own handle
+		err = reach(q.Context(), k.base)
+	default:
+		base, err = m.mappings.acquire(peer, &k, q.Context())
+	}
+	if err != nil {
+		m.refuse(err)
+		return contract.Buffer{}, err
+	}
+	return contract.Buffer{Len: n, Space: q, Addr: base + k.offset}, nil
+}
+
+// reach lets c use memory of this process, which may be on another device.
+func reach(c *gpu.Context, addr uint64) error {
+	owner, err := gpu.Locate(addr)
+	if err == nil {
+		// A reduction into nothing only checks that its source is within reach.
+		err = c.Stream().Reduce(elem.Uint8, elem.Sum, nil, []contract.Buffer{{Len: 1, Space: owner.Stream(), Addr: addr}})
+	}
+	if err != nil {
+		return fault.New(contract.ErrRefused, "%v cannot reach another rank's memory: %v", c.Device(), err)
+	}
+	return nil
+}
+
+// Unmap undoes one Map that succeeded. No queued work may still use its buffer.
+func (m *Mover) Unmap(peer int, text []byte) {
+	if k, ok := parseKey(text); ok && k.process != process() {
+		m.mappings.release(source{peer, k.block})
+	}
+}
+
+// Forget closes what is mapped of a peer that has gone, and stops waiting for it.
+func (m *Mover) Forget(peer int) {
+	m.notices.forget(peer)
+	m.mappings.dropPeer(peer)
+}
+
+// Close closes every mapping, and returns the first failure that any closing has
+// had. A mapping in use is closed by its Unmap.
+func (m *Mover) Close() error {
+	m.notices.close()
+	m.handles.close()
+	return m.mappings.close()
+}
+
+// Stats returns what the send and the receive cache have done, and why IPC was
+// last refused, if it ever was.
+func (m *Mover) Stats() (handles, mappings CacheStats, refusal error) {
+	if err := m.refusal.Load(); err != nil {
+		refusal = *err
+	}
+	return m.handles.read(), m.mappings.read(), refusal
+}
+
+// CacheStats is what a cache has done, and how many entries it has now.
+type CacheStats struct{ Hits, Misses, Evictions, Entries int }

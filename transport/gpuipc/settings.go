@@ -1,0 +1,52 @@
+package gpuipc
+
+import (
+	"cmp"
+	"os"
+	"strconv"
+
+	"github.com/gorun/gorun/internal/fault"
+)
+
+const (
+	ipcVariable     = "GORUN_GPU_IPC"
+	sharingVariable = "GORUN_GPU_SHARING"
+	cacheVariable   = "GORUN_GPU_CACHE"
+)
+
+// settings is what the environment asks for.
+type settings struct {
+	ipc               bool
+	sharing           bool // one of the ranks on a GPU works for all
+	handles, mappings int  // the caches' capacities
+	err               error
+}
+
+func readSettings() settings {
+	s := settings{handles: cachedHandles, mappings: cachedMappings}
+	s.ipc, s.sharing = s.toggle(ipcVariable), s.toggle(sharingVariable)
+	text := os.Getenv(cacheVariable)
+	switch n, err := strconv.Atoi(text); {
+	case text == "" || text == "on":
+	case text == "off" || err == nil && n >= 0:
+		s.handles, s.mappings = n, n
+	default:
+		s.reject(cacheVariable, "on, off or a number of entries")
+	}
+	return s
+}
+
+func (s *settings) toggle(name string) bool {
+	switch os.Getenv(name) {
+	case "", "on", "1":
+	case "off", "0":
+		return false
+	default:
+		s.reject(name, "on or off")
+	}
+	return true
+}
+
+func (s *settings) reject(name, allowed string) {
+	s.err = cmp.Or(s.err, fault.Invalid("%s is %q, which is not %s", name, os.Getenv(name), allowed))
+}
