@@ -1,0 +1,139 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"net"
+)
+
+// link is a connection to a neighbour, with a goroutine for each direction.
+type link struct {
+	peer    int
+	conn    net.Conn
+	pending chan struct{} // wakes write
+	broken  chan struct{} // closed when read ends
+	outbox  net.Buffers   // guarded by Mesh.mu
+}
+
+func (m *Mesh) linkTo(ctx context.Context, peer int, list []byte) (*link, error) {
+	addresses, err := parseAddresses(list)
+	if err != nil {
+		return nil, err
+	}
+	if peer == 0 {
+		addresses = []string{m.rankZero}
+	}
+	for try := 1; ; try++ {
+		conn, err := dial(ctx, addresses, m.secret, greeting{forLink, uint32(m.Rank), uint32(peer)})
+		if err == nil {
+			if l := m.adopt(conn, peer, false); l != nil {
+				return l, nil
+			}
+			return nil, errClosed
+		}
+		if !errors.Is(err, errHungUp) || try == linkTries || !sleep(ctx, mendDelay) {
+			return nil, err
+		}
+	}
+}
+
+// adopt makes conn a link, unless the mesh is closing. mutual says that the peer
+// has done so already, and so will not leave without a word.
+func (m *Mesh) adopt(conn net.Conn, peer int, mutual bool) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.life.Err() != nil {
+		_ = conn.Close()
+		return nil
+	}
+	l := &link{peer, conn, make(chan struct{}, 1), make(chan struct{}), net.Buffers{frame{kind: kindLink}.encode()}}
+	m.links[l] = struct{}{}
+	m.workers.Go(func() { m.write(l) })
+	m.workers.Go(func() { m.read(l, mutual) })
+	return l
+}
+
+func (m *Mesh) post(l *link, f frame) {
+	encoded := f.encode()
+	m.mu.Lock()
+	l.outbox = append(l.outbox, encoded)
+	m.mu.Unlock()
+	wake(l.pending)
+}
+
+// write sends the outbox, and whatever news this link has not carried yet.
+func (m *Mesh) write(l *link) {
+	for told := 0; ; {
+		m.mu.Lock()
+		out, news, last := l.outbox, m.news[told:], m.life.Err() != nil
+		l.outbox = nil
+		m.mu.Unlock()
+		if told += len(news); len(news) > 0 {
+			out = append(out, newsFrame(news).encode())
+		}
+		if _, err := out.WriteTo(l.conn); err != nil || last {
+			// Closing with input unread would reset the connection and lose what was
+			// written. The peer closes when it has read it all, which ends read.
+			if conn, ok := l.conn.(*net.TCPConn); ok {
+				_ = conn.CloseWrite()
+			}
+			return
+		}
+		select {
+		case <-l.pending:
+		case <-l.broken:
+			return
+		}
+	}
+}
+
+func (m *Mesh) read(l *link, mutual bool) {
+	limit := maxShortFrame + m.Size*(4+MaxCard)
+	for {
+		f, err := readFrame(l.conn, limit)
+		if err != nil || !m.take(f) {
+			break
+		}
+		mutual = true
+	}
+	_ = l.conn.Close()
+	close(l.broken)
+	m.mu.Lock()
+	delete(m.links, l)
+	joining := m.rounds == 0
+	m.mu.Unlock()
+	// This is no news if the peer has said goodbye.
+	if mutual || joining {
+		m.hear(departure{uint32(l.peer), crashed, 0})
+	} else {
+		m.hear(departure{uint32(l.peer), untold, 0})
+	}
+}
+
+// take acts on a frame from a link, and reports whether it made sense.
+func (m *Mesh) take(f frame) bool {
+	switch f.kind {
+	case kindLink:
+		return true
+	case kindNews:
+		news, ok := parseNews(f, m.Size)
+		m.hear(news...)
+		return ok
+	case kindCards:
+		if len(f.numbers) != 2 {
+			return false
+		}
+		at := slot{f.numbers[0], f.numbers[1]}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		// No rank can be more than one exchange ahead, which bounds the mailbox.
+		if at.round-m.rounds > 1 || at.step >= uint32(steps(m.Size)) {
+			return false
+		}
+		m.mailbox[at] = f.blobs
+		wake(m.arrived)
+		return true
+	default:
+		return false
+	}
+}
