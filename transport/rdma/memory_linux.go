@@ -1,0 +1,22 @@
+package rdma
+
+import "golang.org/x/sys/unix"
+
+func mapMemory(n int) ([]byte, error) {
+	return unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+}
+
+func unmapMemory(b []byte) {
+	_ = unix.Munmap(b) // fails only for what mapMemory did not return
+}
+
+func memlockLimit() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil {
+		return unlimited
+	}
+	return int(min(limit.Cur, unlimited))
+}
+
+// yieldCore lets another process have this core.
+func yieldCore() { _, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

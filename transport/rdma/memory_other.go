@@ -1,0 +1,10 @@
+//go:build !linux
+
+package rdma
+
+import "errors"
+
+func mapMemory(int) ([]byte, error) { return nil, errors.New("verbs need Linux") }
+func unmapMemory([]byte)            {}
+func memlockLimit() int             { return 0 }
+func yieldCore()                    {}

@@ -1,0 +1,169 @@
+package rdma
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/verbs"
+)
+
+// mover moves contiguous buffers by RDMA read and write. The card treats host and
+// device memory alike once it is registered, so one type serves both.
+type mover struct{ l *Link }
+
+// Host returns the mover for host memory.
+func (l *Link) Host() contract.Mover { return mover{l} }
+
+// Device returns the mover for device memory. It refuses whatever the card cannot
+// register.
+func (l *Link) Device() contract.Mover { return mover{l} }
+
+// key names a registered buffer to a peer.
+type key struct {
+	addr, len uint64
+	rkey      uint32
+	writable  bool
+}
+
+const keySize = 21
+
+func (k key) appendTo(b []byte) []byte {
+	b = binary.LittleEndian.AppendUint64(b, k.addr)
+	b = binary.LittleEndian.AppendUint64(b, k.len)
+	b = binary.LittleEndian.AppendUint32(b, k.rkey)
+	if k.writable {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+func decodeKey(b []byte) (key, error) {
+	if len(b) != keySize || b[keySize-1] > 1 {
+		return key{}, errors.New("its key is malformed")
+	}
+	e := binary.LittleEndian
+	return key{e.Uint64(b), e.Uint64(b[8:]), e.Uint32(b[16:]), b[20] == 1}, nil
+}
+
+func (m mover) Expose(to []byte, buf contract.Buffer) ([]byte, bool) {
+	r := m.l.cache.acquire(buf, false)
+	if r == nil {
+		return to, false
+	}
+	return key{buf.Address(), uint64(buf.Len), r.region.RKey, r.writable}.appendTo(to), true
+}
+
+func (m mover) Conceal(encoded []byte) {
+	if k, err := decodeKey(encoded); err == nil {
+		m.l.cache.release(k.rkey)
+	}
+}
+
+// Divide leaves everything to the receiver, since a read costs neither processor
+// anything, unless the cards cannot read.
+func (m mover) Divide(rank int, _ []byte, dst contract.Buffer, _ bool) int {
+	if m.l.port.readsFrom(&m.l.peers[rank].card) == 0 {
+		return 0
+	}
+	return dst.Len
+}
+
+func (m mover) Pull(rank int, encoded []byte, offset int, dst contract.Buffer) error {
+	return m.l.move(verbs.OpRead, rank, encoded, offset, dst)
+}
+
+func (m mover) Push(rank int, encoded []byte, offset int, src contract.Buffer) error {
+	return m.l.move(verbs.OpWrite, rank, encoded, offset, src)
+}
+
+// transfer is one Pull or Push.
+type transfer struct {
+	opcode        uint32
+	local, remote uint64 // where the next piece starts
+	lkey, rkey    uint32
+	left          int // bytes that are not posted
+	posted        int // pieces that the card has
+	failed        bool
+}
+
+func (l *Link) move(opcode uint32, rank int, encoded []byte, offset int, buf contract.Buffer) error {
+	k, err := decodeKey(encoded)
+	if err != nil {
+		return fmt.Errorf("verbs: rank %d: %w", rank, err)
+	}
+	if offset < 0 || uint64(offset)+uint64(buf.Len) > k.len {
+		return fmt.Errorf("verbs: %d bytes at offset %d lie outside the %d that rank %d exposed", buf.Len, offset, k.len, rank)
+	}
+	if buf.Len == 0 {
+		return nil
+	}
+	p := l.peers[rank]
+	if opcode == verbs.OpWrite && !k.writable || opcode == verbs.OpRead && l.port.readsFrom(&p.card) == 0 {
+		return contract.ErrRefused
+	}
+	r := l.cache.acquire(buf, opcode == verbs.OpRead)
+	if r == nil {
+		return contract.ErrRefused
+	}
+	defer runtime.KeepAlive(buf)
+	defer l.cache.release(r.region.RKey)
+	return l.run(p, &transfer{
+		opcode: opcode, local: buf.Address(), remote: k.addr + uint64(offset),
+		lkey: r.region.LKey, rkey: k.rkey, left: buf.Len,
+	})
+}
+
+// run returns when the card has finished with every piece of t. A lost peer's
+// queue pairs are broken, which ends their pieces at once.
+func (l *Link) run(p *peer, t *transfer) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return errClosed
+	}
+	l.users++
+	defer func() { l.users-- }()
+	l.dial(p)
+	for progress := time.Now(); ; {
+		if l.reap() {
+			progress = time.Now()
+		}
+		l.postPieces(p, t)
+		l.settle()
+		switch {
+		case t.posted == 0 && t.left == 0 && !t.failed:
+			return nil
+		case p.cause != nil && (t.posted == 0 || l.failure != nil):
+			return p.cause
+		case time.Since(progress) > spinTime:
+			l.nap()
+		default:
+			l.mu.Unlock()
+			runtime.Gosched()
+			yieldCore()
+			l.mu.Lock()
+		}
+	}
+}
+
+func (l *Link) postPieces(p *peer, t *transfer) {
+	for t.left > 0 && p.up && p.cause == nil && p.pieces < pieceWindow && l.pieces.len > 0 {
+		n := min(t.left, pieceSize, int(l.port.attr.MaxMessage))
+		f := l.pieces.take(p, large)
+		f.transfer, f.entry = t, verbs.SGE{Addr: t.local, Len: uint32(n), LKey: t.lkey}
+		w := verbs.Work{Opcode: t.opcode, RemoteAddr: t.remote, RKey: t.rkey}
+		t.local, t.remote, t.left = t.local+uint64(n), t.remote+uint64(n), t.left-n
+		t.posted++
+		p.pieces++
+		if t.opcode == verbs.OpRead {
+			l.stats.Reads++
+		} else {
+			l.stats.Writes++
+		}
+		l.post(f, &w)
+	}
+}

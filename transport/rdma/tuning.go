@@ -1,0 +1,96 @@
+package rdma
+
+import "time"
+
+// A class is a size of fragment. Each has a queue pair to every peer, a shared
+// receive queue, and its own lists and credits.
+const (
+	small = iota
+	medium
+	large
+	classCount
+)
+
+// No card has timed these numbers: they follow from the sizes that they must fit.
+// With a scale of normalScale the lists take 2.9 MiB, which leaves most of an
+// 8 MiB limit on locked memory for queues and for the user's buffers.
+var classes = [classCount]struct {
+	body     int // the longest body
+	window   int // the most fragments on their way to one peer
+	receives int // fragments in the shared receive queue
+	sends    int // fragments in the free list
+}{
+	small:  {body: 192, window: 28, receives: 512, sends: 256}, // envelopes and scalars; 32 queue entries with controlWindow
+	medium: {body: 8 << 10, window: 16, receives: 64, sends: 32},
+	large:  {body: 64 << 10, window: 8, receives: 16, sends: 12}, // fits the second-level cache while it is reduced
+}
+
+const (
+	// eagerLimit is about where two copies cost as much as a round trip and a read.
+	eagerLimit = 32 << 10
+
+	// inlineLimit covers a head and 64 bytes. Each entry of the send queue grows by it.
+	inlineLimit = 128
+
+	// Lists are scale/normalScale of the sizes above. A job of more than manyRanks
+	// starts at fullScale if locked memory is plentiful, and any halves the scale
+	// until its lists can be registered.
+	normalScale = 4
+	fullScale   = 16
+	manyRanks   = 16
+	plentiful   = 64 << 20
+
+	// standingShare of 4 receive fragments may stay with peers for good. The rest are
+	// lent for single frames, so that any number of peers can make progress.
+	standingShare = 3
+
+	// controlWindow is how many credit messages a peer may have unanswered. One is
+	// kept for answers, and an answer is due after two, so that answers die out.
+	controlWindow = 4
+	controlAnswer = 2
+	controlSends  = 64 // more than a burst of peers needs between two polls
+
+	// backlogLimit frames wait for one peer's credit: enough to overlap a loan's round
+	// trip, and too few for a stopped peer to empty a list.
+	backlogLimit = 4
+
+	// A read or write is cut into pieces of pieceSize, so that frames on the same queue
+	// pair wait little, and pieceWindow for a peer keep the wire full.
+	pieceSize   = 1 << 20
+	pieceWindow = 4
+	pieceSends  = 32
+
+	// readsAtOnce is above what pieceWindow needs, and within what cards offer.
+	readsAtOnce = 16
+
+	// The registration cache is searched in full when it misses, and its pages
+	// cannot be swapped or moved, so both are bounded.
+	cacheEntries = 128
+	cacheBytes   = 4 << 30
+
+	// Queues count as locked memory too. These are generous estimates of them.
+	sharedQueueBytes = 256 << 10
+	peerQueueBytes   = 32 << 10
+
+	// A card retries a packet 7 times, 4.096 µs × 2^18 apart, so it gives up after
+	// about 9 s: longer than congestion lasts, and well inside 30 s.
+	ackTimeout = 18
+	retries    = 7
+
+	// Credits rule out an empty receive queue. Should it happen all the same, 7 retries
+	// for ever, and 12 waits 0.64 ms between tries.
+	rnrRetries = 7
+	rnrTimer   = 12
+
+	hopLimit = 64 // as for IP
+
+	// restTime spaces the interrupts of a rank that is polling anyway.
+	restTime = time.Millisecond
+
+	// A read or write spins for as long as a few pieces take, and then naps.
+	spinTime = 2 * time.Millisecond
+	napTime  = 100 * time.Microsecond
+
+	// closeTime lets the card's retries run out before Close gives up on a peer.
+	closeTime = 15 * time.Second
+)
