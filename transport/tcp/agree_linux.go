@@ -1,0 +1,167 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+// Two ranks may hold several proven connections: both may have dialled, and each over
+// several addresses. They agree on one with a byte each:
+//
+//  1. The higher rank bids: it will keep this connection until it has the verdict. When
+//     it is the caller, its proof is its bid.
+//  2. The lower rank answers yes to the first bid, and no to every other.
+//
+// The lower rank may send frames straight after its yes, and exit. So the higher one
+// reports no loss while it has a bid open.
+const yes, no = 'y', 'n'
+
+var (
+	errDeclined = errors.New("it has closed, or given up on this rank")
+	errExited   = errors.New("it has exited")
+	errUnserved = errors.New("it has no TCP address")
+)
+
+// peer is how far the link has got with a rank. Link.mu guards it.
+type peer struct {
+	card     *card
+	stopDial context.CancelFunc
+	bids     int
+	cause    error // why it is lost, unless an open bid wins
+	decided  bool  // it has had its one connection, or its loss
+	conn     *conn // while that is open
+	exited   time.Time
+}
+
+// event is news for Poll: a peer's connection, or else why it has none.
+type event struct {
+	peer  int
+	conn  *conn
+	cause error
+}
+
+// agree offers a proven connection, and returns nil if the pair will use it. proof is
+// what a caller has still to send.
+func (l *Link) agree(c *net.TCPConn, rank int, proof []byte) error {
+	if l.job.Rank > rank {
+		return l.bid(c, rank, proof)
+	}
+	if proof != nil {
+		if err := ask(c, proof); err != nil {
+			return err
+		}
+	}
+	if !l.ifUndecided(rank, func(p *peer) { p.decided = true }) {
+		return decline(c)
+	}
+	_, _ = c.Write([]byte{yes}) // a failure shows when the connection is read
+	l.adopt(c, rank)
+	return nil
+}
+
+func (l *Link) bid(c *net.TCPConn, rank int, proof []byte) error {
+	calling := proof != nil
+	if !l.ifUndecided(rank, func(p *peer) { p.bids++ }) {
+		if calling {
+			return rebuff{errDeclined}
+		}
+		return decline(c)
+	}
+	if !calling {
+		proof = []byte{yes}
+	}
+	err := ask(c, proof)
+	if err == nil && l.ifUndecided(rank, func(p *peer) { p.decided = true }) {
+		l.adopt(c, rank)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.peers[rank].bids--
+	l.settle(rank)
+	return err
+}
+
+// ask sends a message and waits for a yes.
+func ask(c *net.TCPConn, message []byte) error {
+	if _, err := c.Write(message); err != nil {
+		return err
+	}
+	var verdict [1]byte
+	if _, err := io.ReadFull(c, verdict[:]); err != nil {
+		return err
+	}
+	if verdict[0] != yes {
+		return rebuff{errDeclined}
+	}
+	return nil
+}
+
+func decline(c *net.TCPConn) error {
+	_, _ = c.Write([]byte{no})
+	return rebuff{errDeclined}
+}
+
+func (l *Link) ifUndecided(rank int, f func(*peer)) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := &l.peers[rank]
+	if p.decided {
+		return false
+	}
+	f(p)
+	return true
+}
+
+// adopt hands the pair's connection to the engine's side.
+func (l *Link) adopt(c *net.TCPConn, rank int) {
+	e := event{peer: rank}
+	remote := endpoint(c.RemoteAddr())
+	fd, err := detach(c)
+	_ = c.Close()
+	if e.cause = err; err == nil {
+		e.conn = &conn{fd: fd, remote: remote, decoder: decoder{peer: rank, spares: &l.spares}}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.peers[rank].conn = e.conn
+	l.post(e)
+}
+
+// giveUp loses a peer unless it is connected, or about to be. The caller holds l.mu,
+// as for settle and post.
+func (l *Link) giveUp(rank int, cause error) {
+	if p := &l.peers[rank]; p.cause == nil {
+		p.cause = cause
+	}
+	l.settle(rank)
+}
+
+func (l *Link) settle(rank int) {
+	if p := &l.peers[rank]; !p.decided && p.cause != nil && p.bids == 0 {
+		p.decided = true
+		l.post(event{peer: rank, cause: p.cause})
+	}
+}
+
+func (l *Link) post(e event) {
+	if stop := l.peers[e.peer].stopDial; stop != nil {
+		stop()
+	}
+	l.news = append(l.news, e)
+	l.hasNews.Store(true)
+	l.alarm.ring()
+}
+
+// Exited implements [contract.Link]. A peer that is connected is lost at the end of its
+// stream, and one that this link does not serve is not its concern.
+func (l *Link) Exited(rank int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := &l.peers[rank]; p.card != nil && p.exited.IsZero() && l.ctx.Err() == nil {
+		p.exited = time.Now()
+		l.giveUp(rank, errExited)
+	}
+}

@@ -1,0 +1,66 @@
+package tcp
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// hostAddresses lists the addresses of the interfaces that are up.
+func hostAddresses() ([]address, error) {
+	devices, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	var all []address
+	for _, device := range devices {
+		if device.Flags&net.FlagUp == 0 {
+			continue
+		}
+		addrs, err := device.Addrs()
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range addrs {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+				all = append(all, address{device.Name, prefix, speed(&device)})
+			}
+		}
+	}
+	return all, nil
+}
+
+// speed is that of a real card. Bridges and veths claim one that means nothing.
+func speed(device *net.Interface) int {
+	if device.Flags&net.FlagRunning == 0 {
+		return -1
+	}
+	dir := "/sys/class/net/" + device.Name
+	_, notCard := os.Stat(dir + "/device")
+	_, notBond := os.Stat(dir + "/bonding")
+	if notCard != nil && notBond != nil {
+		return 0
+	}
+	text, _ := os.ReadFile(dir + "/speed")
+	n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return max(n, 0)
+}
+
+// identify names this network namespace on this machine. The addresses count as well,
+// since virtual machines cloned from one snapshot share the rest.
+func identify(all []address) stackID {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	text := fmt.Appendf(boot, "%s", namespace)
+	for _, a := range all {
+		if a.prefix.Addr().IsGlobalUnicast() {
+			text = fmt.Appendf(text, " %v", a.prefix)
+		}
+	}
+	sum := sha256.Sum256(text)
+	return stackID(sum[:])
+}

@@ -1,0 +1,78 @@
+package tcp
+
+import "time"
+
+// Sizes, in bytes unless they count something else.
+const (
+	// eagerLimit is where a round trip to match first costs less than a spare copy.
+	eagerLimit = 64 << 10
+	// bodyLimit makes the cost of a frame vanish, yet keeps a raw system call, which
+	// the collector must wait for, near a millisecond.
+	bodyLimit = 4 << 20
+	// joinLimit is the longest body that is cheaper to copy behind its header than
+	// to pass as a second vector.
+	joinLimit = 2 << 10
+	// gatherSize is how much of a strided body is packed at once. It stays in cache.
+	gatherSize = 128 << 10
+	// readAhead takes many small frames in one call, and bounds the part of a large
+	// body that is copied twice.
+	readAhead = 16 << 10
+	// spareLimit bounds the idle memory kept for bodies that have no place of their own.
+	spareLimit = 4 * bodyLimit
+	// pollBatch is the number of connections that one Poll serves.
+	pollBatch = 64
+	// fairTurns is how many polls in a row one busy connection may have to itself.
+	fairTurns = 8
+	// maxAddresses keeps a card under 1 KiB, and a race of them all within seconds.
+	maxAddresses = 32
+	// lobbySpare is how many unproven connections may wait, beyond one for each rank.
+	lobbySpare = 64
+	// dialTries is how often an address is tried that connects and then hangs up, as
+	// a rank does that is flooded. Tries are counted, not timed, because this process
+	// may be stopped in between.
+	dialTries = 12
+)
+
+// Times.
+const (
+	// restDelay is how long a rank must go without polling before arrivals wake it.
+	// A busy rank pays one timer for each.
+	restDelay = 3 * time.Millisecond
+
+	// dialStagger is an address's lead over the next: many round trips in a cluster.
+	dialStagger = 50 * time.Millisecond
+	// answerStagger is its lead once it has connected. It is then probably the right
+	// one, and racing a busy peer would only use up descriptors.
+	answerStagger = time.Second
+	// dialTimeout allows five SYNs.
+	dialTimeout = 20 * time.Second
+	// refusalGrace is what the other addresses have left once one has refused, which
+	// most likely means that the peer has closed. It allows one lost SYN.
+	refusalGrace = 2 * time.Second
+	// firstRetry doubles up to lastRetry between the tries of one address.
+	firstRetry, lastRetry = 5 * time.Millisecond, 2 * time.Second
+
+	// proofTimeout is how long a caller has to prove itself. A rank that was too slow
+	// calls again.
+	proofTimeout = 10 * time.Second
+	// lobbyGrace lets a caller's first bytes be read before a flood can push it out.
+	lobbyGrace = 20 * time.Millisecond
+
+	// silenceLimit is how long a host may leave packets unanswered. Two rounds of the
+	// watchdog on top of it stay under the promised 30 s.
+	silenceLimit = 20 * time.Second
+	watchPeriod  = 2 * time.Second
+	// An idle connection is probed after keepIdle, then every keepInterval until
+	// silenceLimit.
+	keepIdle, keepInterval = 10 * time.Second, 2 * time.Second
+	// backoffLimit keeps the kernel probing a closed window often enough for the
+	// watchdog. Its own limit is two minutes.
+	backoffLimit = 4 * time.Second
+	// exitGrace is how long the connection of a rank that has exited may stay open
+	// and silent. It allows several retransmissions.
+	exitGrace = 4 * time.Second
+
+	// Close waits lingerStall for a peer that takes nothing, and lingerLimit for one
+	// that is slow. It looks every lingerStep, as no event reports an acknowledgement.
+	lingerStall, lingerLimit, lingerStep = 5 * time.Second, 30 * time.Second, time.Millisecond
+)
