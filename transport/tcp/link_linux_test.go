@@ -1,19 +1,19 @@
 package tcp
 
 import (
+	"bytes"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/gorun/gorun/internal/conformance"
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // listenAll returns the links of a new job on loopback, and their cards.
 func listenAll(t testing.TB, n int) ([]*Link, [][]byte) {
@@ -40,4 +40,191 @@ func TestConformance(t *testing.T) {
 		}
 		return all
 	})
+}
+
+func TestCallBeforeMeet(t *testing.T) {
+	links, cards := listenAll(t, 2)
+	check(t, links[1].Meet(cards))
+	b := startNode(links[1])
+	b.send(0, 3, 8)
+	if !b.until(func() bool { return len(b.outbox) == 0 }) {
+		t.Fatal("the frames were not taken")
+	}
+	check(t, links[0].Meet(cards))
+	startNode(links[0]).expect(t, 3)
+}
+
+func TestBadArguments(t *testing.T) {
+	if _, err := Listen(contract.Job{Rank: 2, Size: 2, Local: true}); !errors.Is(err, fault.ErrInvalid) {
+		t.Errorf("rank 2 of 2: %v", err)
+	}
+	links, cards := listenAll(t, 2)
+	contains(t, fmt.Sprint(links[0].Meet(cards[:1])), "1 cards for 2 ranks")
+	contains(t, fmt.Sprint(links[0].Meet([][]byte{nil, cards[1][:5]})), "card of rank 1")
+	t.Setenv(interfaceVariable, "nosuch0")
+	_, err := Listen(contract.Job{Size: 2, Local: true})
+	contains(t, fmt.Sprint(err), `GORUN_INTERFACE="nosuch0"`, "lo 127.0.0.1/8")
+}
+
+func TestUnservedRank(t *testing.T) {
+	links, _ := listenAll(t, 3)
+	check(t, links[0].Meet(make([][]byte, 3)))
+	a := startNode(links[0])
+	a.do(func() { a.link.Exited(2) })
+	a.send(1, 1, 8)
+	contains(t, a.loss(1), "no TCP address")
+	a.do(func() {
+		if a.lost[2] != nil {
+			t.Error("the link reported a rank that is another link's")
+		}
+	})
+}
+
+func TestLocalJobListensOnLoopback(t *testing.T) {
+	links, _ := listenAll(t, 1)
+	if at := endpoint(links[0].listener.Addr()); at.Addr() != loopback {
+		t.Errorf("listening on %v", at)
+	}
+}
+
+func TestClosedPeer(t *testing.T) {
+	a, b := startPair(t)
+	check(t, b.link.Close())
+	a.send(1, 1, 8)
+	contains(t, a.loss(1), b.link.listener.Addr().String(), "connection refused", "closed or exited")
+}
+
+// The sender closes with data still in its socket, and the receiver writes to it before
+// reading any: just what makes a careless close send a reset.
+func TestCloseWithDataOnBothSides(t *testing.T) {
+	a, b := startPair(t)
+	a.send(1, 1, 8)
+	b.expect(t, 1)
+	taken, closed := 1, make(chan error)
+	b.do(func() {
+		a.do(func() {
+			for a.offer(1, 10_000) == contract.Taken {
+				taken++
+			}
+		})
+		go func() { closed <- a.link.Close() }()
+		for range 20 {
+			time.Sleep(5 * time.Millisecond)
+			b.offer(0, 100)
+		}
+	})
+	b.loss(0)
+	check(t, <-closed)
+	b.expect(t, taken)
+}
+
+func TestGarbageInTheStream(t *testing.T) {
+	a, b := startPair(t)
+	a.send(1, 1, 8)
+	b.expect(t, 1)
+	a.do(func() { send(a.link.routes[1].conn.fd, pattern()[:100]) })
+	contains(t, b.loss(0), "no frame")
+}
+
+// A rank at rest has no timer running, and one that polls has its gate shut.
+func TestRest(t *testing.T) {
+	links, _ := listenAll(t, 1)
+	l, a := links[0], links[0].alarm
+	l.Start(func() { t.Error("woken for nothing") })
+	l.Arm(contract.Urgent)
+	for range 3 {
+		for begun := time.Now(); !a.opened.Load(); time.Sleep(time.Millisecond) {
+			if time.Since(begun) > patience {
+				t.Fatal("the gate never opened")
+			}
+		}
+		a.mu.Lock()
+		if a.ticking {
+			t.Error("the timer runs at rest")
+		}
+		a.ticking = true // so that no tick can open the gate before the check below
+		a.mu.Unlock()
+		l.Poll(nil)
+		if a.opened.Load() {
+			t.Error("polling left the gate open")
+		}
+		a.tick()
+	}
+}
+
+// counter is a sink that does as little as it can.
+type counter struct {
+	place  []byte
+	frames int
+}
+
+func (c *counter) Place(int, *contract.Header, int) []byte { return c.place }
+func (c *counter) Deliver(int, *contract.Header, []byte)   { c.frames++ }
+func (c *counter) Lost(_ int, cause error)                 { panic(cause) }
+
+// spinningPair returns two links that nothing wakes.
+func spinningPair(t testing.TB) (a, b *Link) {
+	links, cards := listenAll(t, 2)
+	for _, l := range links {
+		check(t, l.Meet(cards))
+		l.Start(func() {})
+		l.Arm(contract.Urgent)
+	}
+	return links[0], links[1]
+}
+
+func TestNoAllocation(t *testing.T) {
+	a, b := spinningPair(t)
+	block := &contract.Block{Base: pattern(), Run: 100, Axes: []contract.Axis{{Count: 3000, Stride: 128}}}
+	for _, sink := range []*counter{{}, {place: make([]byte, 1<<20)}} {
+		for _, body := range []*contract.Body{
+			{Bytes: pattern()[:8], Len: 8}, {Bytes: pattern()[:1<<20], Len: 1 << 20}, {Block: block, Len: block.Len()},
+		} {
+			var h contract.Header
+			pass := func() {
+				for sent, before := false, sink.frames; sink.frames == before; runtime.Gosched() {
+					sent = sent || a.Send(1, &h, body) == contract.Taken
+					a.Poll(sink)
+					b.Poll(sink)
+				}
+			}
+			if n := testing.AllocsPerRun(50, pass); n != 0 {
+				t.Errorf("%v allocations for a frame of %d bytes", n, body.Len)
+			}
+		}
+	}
+}
+
+// BenchmarkPingPong reports the time for one way, between two goroutines that spin.
+func BenchmarkPingPong(b *testing.B) {
+	for _, size := range []int{8, 64 << 10, 1 << 20} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			first, second := spinningPair(b)
+			play := func(l *Link) {
+				var h contract.Header
+				sink := &counter{place: make([]byte, size)}
+				body := &contract.Body{Bytes: bytes.Clone(pattern()[:size]), Len: size}
+				for turn := range b.N {
+					if turn%2 == l.job.Rank {
+						for l.Send(1-l.job.Rank, &h, body) != contract.Taken {
+							l.Poll(sink)
+							runtime.Gosched()
+						}
+						continue
+					}
+					for sink.frames <= turn/2 {
+						if !l.Poll(sink) && !l.Ready() {
+							runtime.Gosched()
+						}
+					}
+				}
+			}
+			b.SetBytes(int64(size))
+			b.ReportAllocs()
+			var wg sync.WaitGroup
+			wg.Go(func() { play(second) })
+			play(first)
+			wg.Wait()
+		})
+	}
 }
