@@ -43,7 +43,7 @@ const (
 
 	// Shorter slices skip the bins, which would take longer to clear and empty.
 	sumBinsFrom = 256
-	dotBinsFrom = 192
+	dotBinsFrom = 160
 
 	// sumBatch bounds one call of assembly, which the runtime cannot preempt.
 	sumBatch = 1 << 15

@@ -78,18 +78,18 @@ func foldIntegers[T integer](op elem.Op, dsts, srcs [][]byte) {
 	for at := 0; at < len(first); at += int(unsafe.Sizeof(T(0))) {
 		acc := load[T](first, at)
 		for _, src := range rest {
-			switch x := load[T](src, at); {
-			case op == elem.Sum:
+			switch x := load[T](src, at); op {
+			case elem.Sum:
 				acc += x
-			case op == elem.Max:
+			case elem.Max:
 				acc = max(acc, x)
-			case op == elem.Min:
+			case elem.Min:
 				acc = min(acc, x)
-			case op == elem.Prod:
+			case elem.Prod:
 				acc *= x
-			case op == elem.And:
+			case elem.And:
 				acc &= x
-			case op == elem.Or:
+			case elem.Or:
 				acc |= x
 			default:
 				acc ^= x
@@ -100,15 +100,16 @@ func foldIntegers[T integer](op elem.Op, dsts, srcs [][]byte) {
 }
 
 func combine[T float](op elem.Op, a, b T) T {
-	switch {
-	case op == elem.Sum:
+	switch op {
+	case elem.Sum:
 		return a + b
-	case op == elem.Max:
+	case elem.Max:
 		return max(a, b)
-	case op == elem.Min:
+	case elem.Min:
 		return min(a, b)
+	default:
+		return a * b
 	}
-	return T(a * b)
 }
 
 func foldFloats[T float](op elem.Op, dsts, srcs [][]byte) {

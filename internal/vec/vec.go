@@ -59,6 +59,9 @@ func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) { best.reduce(kind,
 
 func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	n := len(srcs[0])
+	if anyAlignment && n <= 8 && op == elem.Sum && sumWord(kind, dsts, srcs) {
+		return
+	}
 	differ := n ^ len(dsts[0])
 	for _, b := range srcs[1:] {
 		differ |= n ^ len(b)
@@ -68,7 +71,7 @@ func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	}
 	switch {
 	case differ != 0:
-		panic("vec: Reduce was given slices of different lengths")
+		panic(differentLengths)
 	case len(srcs) == 1:
 		broadcast(dsts, srcs[0])
 	case v.kernels == nil:

@@ -148,6 +148,10 @@ func TestReduceMatchesReference(t *testing.T) {
 		for n := range 2*lineBytes/size + 2 {
 			checkRandom(t, r, kind, op, n, 1+r.IntN(5), 1+r.IntN(3))
 		}
+		for range 8 { // one word has a path of its own
+			checkRandom(t, r, kind, op, 1, 2+r.IntN(15), 1+r.IntN(3))
+			checkRandom(t, r, kind, op, 2, 2+r.IntN(15), 1+r.IntN(3))
+		}
 		for _, n := range []int{blockBytes/size - 1, blockBytes / size, blockBytes/size + 1, 3*blockBytes/size - 1} {
 			checkRandom(t, r, kind, op, n, 2+r.IntN(15), 1+r.IntN(4))
 		}
@@ -215,8 +219,9 @@ func TestOneSourceKeepsEveryBit(t *testing.T) {
 }
 
 func TestReduceRefusesDifferentLengths(t *testing.T) {
-	for odd := range 4 {
-		b := [][]byte{make([]byte, 8), make([]byte, 8), make([]byte, 8), make([]byte, 8)}
+	for trial := range 8 {
+		odd, n := trial%4, 8<<(trial/4)
+		b := [][]byte{make([]byte, n), make([]byte, n), make([]byte, n), make([]byte, n)}
 		b[odd] = b[odd][:4]
 		func() {
 			defer func() {
@@ -224,7 +229,7 @@ func TestReduceRefusesDifferentLengths(t *testing.T) {
 					t.Errorf("no panic with slice %d short", odd)
 				}
 			}()
-			Reduce(elem.Int32, elem.Sum, b[:2], b[2:])
+			Reduce(elem.Float32, elem.Sum, b[:2], b[2:])
 		}()
 	}
 }
@@ -302,7 +307,7 @@ func BenchmarkReduce(b *testing.B) {
 		kind           elem.Kind
 		bytes, sources int
 	}{
-		{elem.Float32, 4, 2}, {elem.Float32, 4, 4}, {elem.Float32, 4, 16}, {elem.Float32, 60, 4},
+		{elem.Float32, 4, 2}, {elem.Float32, 4, 4}, {elem.Float32, 4, 16}, {elem.Float32, 8, 4}, {elem.Float32, 16, 4},
 		{elem.Float32, 16 << 10, 4}, {elem.Float32, 4 << 20, 4}, {elem.Half, 16 << 10, 4}, {elem.Brain, 16 << 10, 4},
 	} {
 		buffers := make([][]byte, 1+c.sources)

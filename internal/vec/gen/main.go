@@ -114,7 +114,7 @@ func newText() *text {
 	return t
 }
 
-func (t *text) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
+func (t *text) line(format string, args ...any) { fmt.Fprintf(&t.Buffer, format+"\n", args...) }
 
 // ins writes an instruction.
 func (t *text) ins(name string, operands ...string) {
