@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// A job whose rows keep failing is restarted at most this often, so that a
+// contestant that hangs on everything does not cost a cutoff for each row.
+const maxRestarts = 2
+
+// tournament alternates the contestants and keeps their results.
+type tournament struct {
+	*options
+	results  *results
+	progress io.Writer
+	spent    map[*record]time.Duration
+}
+
+func (t *tournament) play(ctx context.Context, launches []*launch) error {
+	for _, l := range launches {
+		t.results.Rows = append(t.results.Rows, l.rows...)
+	}
+	began, all := time.Now(), t.results.Contestants
+	for round := range t.rounds {
+		for _, l := range launches {
+			for i := range all {
+				// Nobody always runs first, or on a machine that the same rival has just warmed.
+				t.turn(ctx, all[(i+round)%len(all)], l)
+				if t.json != "" {
+					if err := t.results.save(t.json); err != nil {
+						return err
+					}
+				}
+				if ctx.Err() != nil {
+					return fmt.Errorf("stopped in round %d: %w", round+1, context.Cause(ctx))
+				}
+			}
+			t.say("%6.1f s  round %d of %d, %d ranks %s", time.Since(began).Seconds(), round+1, t.rounds, l.ranks, l.group)
+		}
+	}
+	return nil
+}
+
+func (t *tournament) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(t.progress, format+"\n", args...) // the results do not depend on it
+}
+
+// turn runs the rows of l that c still owes, going on after one that fails.
+func (t *tournament) turn(ctx context.Context, c *contestant, l *launch) {
+	rows := t.owed(c, l)
+	for restarts := 0; len(rows) > 0; restarts++ {
+		j := job{contestant: c, setting: t.results.Machine.settingFor(l), ranks: l.ranks, rows: rows}
+		err := j.run(ctx, t.cutoff)
+		for i, got := range j.readings {
+			rec := t.results.open(c, rows[i])
+			rec.Values = append(rec.Values, got.value)
+			t.spent[rec] += got.took
+		}
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		// A job that fails after its last result is charged to that row.
+		rows = rows[min(len(j.readings), len(rows)-1):]
+		t.say("%s failed on %s: %v", c.Name, rows[0].title(), err)
+		t.results.open(c, rows[0]).Failure = err.Error()
+		rows = rows[1:]
+		if !j.ready || restarts == maxRestarts {
+			for _, r := range rows {
+				t.results.open(c, r).Failure = "not run, because its job kept failing"
+			}
+			return
+		}
+	}
+}
+
+func (t *tournament) owed(c *contestant, l *launch) []row {
+	var rows []row
+	for _, r := range l.rows {
+		r, ok := c.counterpart(r)
+		if ok && !slices.Contains(rows, r) && !t.settled(t.results.find(c, r)) {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+func (t *tournament) settled(rec *record) bool {
+	switch {
+	case rec == nil:
+		return false
+	case rec.Failure != "", rec.Row.Group == groupMemory: // memory hardly varies, and its jobs are the slowest to start
+		return true
+	case rec.Row.Group == groupStart, rec.Row.Budget > t.rowTime:
+		return t.spent[rec] >= longRow*t.patience
+	}
+	return t.spent[rec] >= max(t.patience, 2*time.Duration(t.rounds)*t.rowTime)
+}
