@@ -26,10 +26,10 @@ func readSettings() settings {
 	s := settings{handles: cachedHandles, mappings: cachedMappings}
 	s.ipc, s.sharing = s.toggle(ipcVariable), s.toggle(sharingVariable)
 	text := os.Getenv(cacheVariable)
-	switch n, err := strconv.Atoi(text); {
+	switch n, err := strconv.ParseInt(text, 10, 31); {
 	case text == "" || text == "on":
 	case text == "off" || err == nil && n >= 0:
-		s.handles, s.mappings = n, n
+		s.handles, s.mappings = int(n), int(n)
 	default:
 		s.reject(cacheVariable, "on, off or a number of entries")
 	}

@@ -1,0 +1,146 @@
+package gpuipc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/gpu"
+	"github.com/gorun/gorun/internal/gpu/standin"
+)
+
+const (
+	ownerVariable = "GPUIPC_TEST_OWNER"
+	buffers, size = 3, 1000
+)
+
+// TestMain lets the test binary be the peer: it prints a key for each of its
+// buffers, of which number i is full of i, and lives until its input ends.
+func TestMain(m *testing.M) {
+	if os.Getenv(ownerVariable) == "" {
+		os.Exit(m.Run())
+	}
+	mover := New(1, nil)
+	for i := range buffers {
+		s := must(gpu.Alloc[byte](must(gpu.Pick(0)), 2*size)).Slice(size, 2*size)
+		must(0, errors.Join(s.Fill(byte(i)), s.Stream().Wait()))
+		key, _ := mover.Expose(nil, must(gpu.BufferOf(s)))
+		must(os.Stdout.Write(key))
+	}
+	must(0, os.Stdout.Close())
+	must(io.ReadAll(os.Stdin))
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// peer is rank 0's view of such a process.
+type peer struct {
+	*Mover
+	t    *testing.T
+	keys [buffers][]byte
+	near contract.Buffer
+	sent chan []byte
+}
+
+func startPeer(t *testing.T, capacity string) *peer {
+	defaults(t)
+	standin.Use(t, standin.Machine{})
+	t.Setenv(cacheVariable, capacity)
+	owner := exec.Command(must(os.Executable()))
+	owner.Env, owner.Stderr = append(os.Environ(), ownerVariable+"=1"), os.Stderr
+	input, output := must(owner.StdinPipe()), must(owner.StdoutPipe())
+	must(0, owner.Start())
+	p := &peer{t: t, sent: make(chan []byte, 1)}
+	p.Mover = New(0, func(_ int, note []byte) { p.sent <- note })
+	t.Cleanup(func() {
+		if err := errors.Join(p.Close(), input.Close(), owner.Wait()); err != nil {
+			t.Error(err)
+		}
+		p.expectOpen(0)
+	})
+	for i := range p.keys {
+		p.keys[i] = make([]byte, keySize)
+		must(io.ReadFull(output, p.keys[i]))
+	}
+	p.near = must(gpu.BufferOf(must(gpu.Alloc[byte](must(gpu.Pick(0)), size))))
+	return p
+}
+
+func (p *peer) expectOpen(n int) {
+	p.t.Helper()
+	if _, mappings, _ := p.Stats(); mappings.Entries != n {
+		p.t.Errorf("%d mappings are open, not %d", mappings.Entries, n)
+	}
+}
+
+func (p *peer) expectFull(b contract.Buffer, of byte) {
+	p.t.Helper()
+	got := make([]byte, b.Len)
+	if err := errors.Join(b.Space.Copy(contract.Host(got), b), b.Space.Wait()); err != nil || bytes.Count(got, []byte{of}) != size {
+		p.t.Errorf("the buffer is not full of %d: %v", of, err)
+	}
+}
+
+func TestEvictionSparesAMappingInUse(t *testing.T) {
+	p := startPeer(t, "1")
+	held := must(p.Map(1, p.keys[0], size, p.near))
+	for _, i := range []byte{1, 2, 2} {
+		must(0, p.Pull(1, p.keys[i], 0, p.near))
+		p.expectFull(p.near, i)
+	}
+	if _, got, _ := p.Stats(); got != (CacheStats{Hits: 1, Misses: 3, Evictions: 2, Entries: 2}) {
+		t.Errorf("the receive cache reports %+v", got)
+	}
+	p.expectFull(held, 0)
+	p.Unmap(1, p.keys[0])
+	p.expectOpen(1)
+	if _, err := gpu.AllocationOf(held); err == nil {
+		t.Error("the driver still has the evicted mapping")
+	}
+}
+
+func TestRecallIsAnsweredOnceTheMappingIsClosed(t *testing.T) {
+	p := startPeer(t, "on")
+	held := must(p.Map(1, p.keys[1], size, p.near))
+	k, _ := parseKey(p.keys[1])
+	p.Noted(1, k.block.append([]byte{noteEnded}))
+	go p.Noted(1, k.block.append([]byte{noteRecall}))
+	p.expectFull(held, 1)
+	if len(p.sent) > 0 {
+		t.Error("the recall was answered while the mapping was in use")
+	}
+	p.Unmap(1, p.keys[1])
+	if answer := <-p.sent; !bytes.Equal(answer, k.block.append([]byte{noteReturned})) {
+		t.Errorf("the answer is %x", answer)
+	}
+	p.expectOpen(0)
+}
+
+func TestBadKeysAreRefused(t *testing.T) {
+	p := startPeer(t, "on")
+	damaged := bytes.Clone(p.keys[0])
+	damaged[keySize-1] = 0
+	for what, err := range map[string]error{
+		"past the end":     p.Pull(1, p.keys[1], 1, p.near),
+		"before the start": p.Push(1, p.keys[1], -1, p.near),
+		"a short key":      p.Pull(1, p.keys[1][1:], 0, p.near),
+		"a damaged handle": p.Pull(1, damaged, 0, p.near),
+		"host memory":      p.Pull(1, p.keys[1], 0, contract.Host(make([]byte, 1))),
+	} {
+		if !errors.Is(err, contract.ErrRefused) {
+			t.Errorf("%s: %v", what, err)
+		}
+	}
+	must(0, p.Pull(1, p.keys[2], 0, p.near))
+	p.Forget(1)
+	p.expectOpen(0)
+}
