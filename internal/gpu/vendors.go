@@ -1,4 +1,16 @@
 package gpu
 
+import (
+	"github.com/gorun/gorun/internal/gpu/cuda"
+	"github.com/gorun/gorun/internal/gpu/hip"
+	"github.com/gorun/gorun/internal/gpu/opencl"
+)
+
 // vendors lists the drivers in the order in which they are tried.
-func vendors() []vendor { return nil }
+func vendors() []vendor {
+	return []vendor{
+		{"hip", hip.Variable, hip.Load},
+		{"cuda", cuda.Variable, cuda.Load},
+		{"opencl", opencl.Variable, opencl.Load},
+	}
+}

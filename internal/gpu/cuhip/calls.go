@@ -5,6 +5,7 @@ package cuhip
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/gorun/gorun/internal/gpu/driver"
 	"github.com/gorun/gorun/internal/gpu/native"
@@ -20,6 +21,7 @@ const (
 	StreamNonBlocking = 1
 	HostPortable      = 1 // pinned for every context
 	LazyPeerAccess    = 1
+	StreamPerThread   = 2 // a handle
 )
 
 // Calls are the functions whose arguments are the same for both vendors.
@@ -49,6 +51,9 @@ type Vendor struct {
 	// Describe gives the vendor's words for a failure that has just happened on
 	// this thread.
 	Describe func(f *native.Frame, status int32) string
+
+	importer importer
+	images   sync.Map // driver.Module → its code, which HIP reads after loading it
 }
 
 // Error is a call that failed.

@@ -119,6 +119,9 @@ type Kernels interface {
 	// Unload first waits for the work on all of the context's queues.
 	Unload(m Module) error
 	Function(m Module, name string) (Function, error)
+	// Params returns the sizes of f's parameters, 0 for one that is not known. It
+	// reports false if not even their number is.
+	Params(f Function) (sizes []int, ok bool)
 	// Launch queues f. It does not keep l.
 	Launch(q Queue, f Function, l *Launch) error
 }

@@ -3,6 +3,7 @@ package hip
 import (
 	"github.com/gorun/gorun/internal/gpu/cuhip"
 	"github.com/gorun/gorun/internal/gpu/native"
+	"github.com/gorun/gorun/internal/gpu/rtc"
 )
 
 // Constants of hip_runtime_api.h and driver_types.h. A test compares each with
@@ -82,9 +83,9 @@ func (c *calls) symbols() []native.Symbol {
 	}
 }
 
-// compilerSymbols are the calls of libhiprtc, in the order of rtc.Library. The
-// version is asked in this process; the rest run in a child.
-var compilerSymbols = [...]string{
+// compilerSymbols are the calls of libhiprtc. The version is asked in this process;
+// the rest run in a child.
+var compilerSymbols = rtc.Symbols{
 	"hiprtcVersion", "hiprtcGetErrorString",
 	"hiprtcCreateProgram", "hiprtcCompileProgram", "hiprtcDestroyProgram",
 	"hiprtcGetProgramLogSize", "hiprtcGetProgramLog",

@@ -9,7 +9,7 @@
 
 #ifdef __OPENCL_VERSION__
 #pragma OPENCL FP_CONTRACT OFF
-#ifdef DOUBLE
+#if defined(DOUBLE) || defined(COMPLEX)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #define KERNEL __kernel
@@ -89,9 +89,9 @@ INLINE item narrow(value x) { return x; }
 
 INLINE value fold(value a, value b) {
 #if defined(COMPLEX) // a product: a sum of complex numbers is one of their parts
-	value r;
-	r.re = a.re * b.re - a.im * b.im;
-	r.im = a.re * b.im + a.im * b.re;
+	value r; // Go multiplies in float64, whatever the type
+	r.re = (SCALAR)((double)a.re * b.re - (double)a.im * b.im);
+	r.im = (SCALAR)((double)a.re * b.im + (double)a.im * b.re);
 	return r;
 #elif defined(SUM)
 	return (value)(a + b);
@@ -125,6 +125,20 @@ INLINE value fold(value a, value b) {
 #endif
 }
 
+#if defined(__OPENCL_VERSION__) || defined(__HIP__)
+INLINE wide load(u64 at) { return *(GLOBAL wide *)at; }
+INLINE void store(u64 at, wide w) { *(GLOBAL wide *)at = w; }
+#else // left to itself, NVRTC splits some of these into four
+INLINE wide load(u64 at) {
+	wide w;
+	asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w.x), "=r"(w.y), "=r"(w.z), "=r"(w.w) : "l"(at));
+	return w;
+}
+INLINE void store(u64 at, wide w) {
+	asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};" : : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(at) : "memory");
+}
+#endif
+
 #define LANES (16 / (int)sizeof(item))
 typedef union { wide all; item lane[LANES]; } pack;
 
@@ -152,7 +166,7 @@ KERNEL void gorun_reduce(const job j) {
 		for (u32 s = 0; s < j.sources; s += BATCH) {
 #pragma unroll
 			for (u32 b = 0; b < BATCH; b++)
-				if (s + b < j.sources) in[b].all = *(GLOBAL wide *)(ADDRESS(s + b) + at);
+				if (s + b < j.sources) in[b].all = load(ADDRESS(s + b) + at);
 #pragma unroll
 			for (u32 b = 0; b < BATCH; b++) {
 				if (b == 0 && s == 0) {
@@ -167,7 +181,7 @@ KERNEL void gorun_reduce(const job j) {
 #pragma unroll
 		for (int l = 0; l < LANES; l++) out.lane[l] = narrow(sum[l]);
 #pragma unroll 1
-		for (u32 d = 0; d < j.destinations; d++) *(GLOBAL wide *)(ADDRESS(j.sources + d) + at) = out.all;
+		for (u32 d = 0; d < j.destinations; d++) store(ADDRESS(j.sources + d) + at, out.all);
 	}
 
 	u64 packed = j.packs * LANES;

@@ -89,5 +89,8 @@ func (l *Library) Bind(symbols ...Symbol) error {
 	return nil
 }
 
+// Found reports whether f has been bound.
+func (f *Func) Found() bool { return f.addr != 0 }
+
 // File returns the path of the library that holds f, or "" if it is not known.
 func (f *Func) File() string { return fileOf(f.addr) }
