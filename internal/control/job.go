@@ -26,3 +26,6 @@ const (
 	StatusNotFound  = 127
 	StatusSignal    = 128 // plus the signal's number
 )
+
+// CommandLine is gorun's arguments, without its own name.
+type CommandLine []string

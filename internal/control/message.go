@@ -45,6 +45,7 @@ type Message struct {
 	Ended   *Ended  `msgpack:"ended,omitempty"`
 	Dying   *Dying  `msgpack:"dying,omitempty"`
 	Lacking *Mark   `msgpack:"lacking,omitempty"` // asks for the program
+	Started *Mark   `msgpack:"started,omitempty"` // a remote agent has the program, and takes Stdin
 	Notice  *Notice `msgpack:"notice,omitempty"`
 	Done    *Mark   `msgpack:"done,omitempty"` // no process or output is left: the last message
 
@@ -138,7 +139,7 @@ type Chunk struct {
 	Data []byte
 }
 
-// Output is what a rank wrote, cut anywhere. Empty Data ends the stream.
+// Output is what a rank wrote, cut anywhere.
 type Output struct {
 	Stderr bool
 	Data   []byte

@@ -1,0 +1,223 @@
+package agent
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/proc"
+)
+
+const (
+	// stopGrace is the time from SIGTERM to SIGKILL. With the launcher's inquiry
+	// it keeps the end of a failed job within a second.
+	stopGrace = 300 * time.Millisecond
+	// linger is how long a process that a rank left behind may go on writing,
+	// such as the tee of a wrapper. A job that leaves none never waits.
+	linger = 500 * time.Millisecond
+	// maxStarters is how many threads start ranks at once. Each waits for its
+	// child's exec, and past a few they wait for the kernel's locks instead.
+	maxStarters = 8
+	// readSize empties a pipe of the default size in one read.
+	readSize = 64 << 10
+	// maxPipe is the most that a pipe holds unless root has raised the limit.
+	maxPipe = 1 << 20
+	// filesEach is a rank's stdout, stderr and socket, and filesSpare covers the
+	// agent's own and those of the ranks that are just starting.
+	filesEach, filesSpare = 3, 24 + 4*maxStarters
+	// minProcs leaves a rank's progress a thread beside its computation.
+	minProcs = 2
+)
+
+// Config is what an Agent needs besides the Start message.
+type Config struct {
+	Reaper *proc.Reaper
+	Path   string // of the executable on this host
+	// Stdin is the descriptor that rank 0 reads, if that is here. The agent closes it.
+	Stdin int
+	// Scratch, unless empty, is a directory to remove when the job ends.
+	Scratch string
+	// Emit takes each message for the launcher, from many goroutines but never from
+	// inside Send. It may wait, and must not keep the Data of an Output.
+	Emit func(*control.Message)
+}
+
+// Agent is a job's part on this host.
+type Agent struct {
+	Config
+	start   *control.Start
+	mark    string
+	guard   *proc.Guard
+	running sync.WaitGroup // ranks whose end has not been emitted
+	pumps   sync.WaitGroup
+	buffers sync.Pool
+	stopped chan struct{} // closed by the first Stop
+
+	mu      sync.Mutex
+	ranks   []rank
+	pipes   []*os.File
+	signals []syscall.Signal // so far: ranks that start later get them too
+	gone    [][]byte         // frames so far: ranks that join later get them too
+}
+
+// rank is guarded by Agent.mu.
+type rank struct {
+	pid    int // also its process group; 0 until it has started
+	ended  bool
+	member *member // nil until it has joined
+}
+
+// Start begins to run the ranks. The last message that it emits is Done.
+func Start(start *control.Start, config Config) (*Agent, error) {
+	var limit syscall.Rlimit
+	need := uint64(filesEach*len(start.Ranks) + filesSpare)
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && limit.Cur < need {
+		return nil, fmt.Errorf("%d ranks need %d open files, and the limit is %d: raise it with ulimit -n, or start fewer ranks on this host",
+			len(start.Ranks), need, limit.Cur)
+	}
+	a := &Agent{
+		Config: config, start: start,
+		mark:    control.EnvMark + "=" + rand.Text(),
+		ranks:   make([]rank, len(start.Ranks)),
+		stopped: make(chan struct{}),
+	}
+	a.buffers.New = func() any { return new([readSize]byte) }
+	door, err := newDoor()
+	if err != nil {
+		return nil, err
+	}
+	if a.guard, err = proc.NewGuard(a.Reaper, a.mark, a.Scratch); err != nil {
+		return nil, err
+	}
+	go a.answer(door.inside)
+	go a.run(door)
+	return a, nil
+}
+
+func (a *Agent) run(door door) {
+	finished := make(chan struct{})
+	defer close(finished)
+	a.startRanks(door, finished)
+	a.running.Wait()
+
+	drained := make(chan struct{})
+	go func() {
+		a.pumps.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-a.stopped:
+	case <-time.After(linger):
+	}
+	a.guard.Finish()
+	for _, pipe := range a.pipes {
+		_ = pipe.SetReadDeadline(time.Now()) // most are closed already
+	}
+	<-drained
+	_ = door.inside.Close()
+	a.Emit(&control.Message{Done: &control.Mark{}})
+}
+
+// Send acts on a message from the launcher, without waiting for any rank.
+func (a *Agent) Send(m *control.Message) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case m.Signal != nil:
+		signal := syscall.Signal(m.Signal.Number)
+		a.signals = append(a.signals, signal)
+		a.guard.Signal(signal, nil)
+	case m.Stop != nil:
+		a.stop(m.Stop)
+	case m.Census != nil:
+		go a.census(slices.Clone(a.ranks))
+	default:
+		a.forward(m)
+	}
+}
+
+func (a *Agent) forward(m *control.Message) {
+	frame := control.Encode(m)
+	if m.Gone != nil {
+		a.gone = append(a.gone, frame)
+	}
+	to := m.To
+	if len(to) == 0 {
+		to = a.start.Ranks
+	}
+	for _, number := range to {
+		if r := a.find(number); r != nil && r.member != nil && !r.member.left {
+			r.member.outbox.Post(frame)
+		}
+	}
+}
+
+// find returns the rank of this number, or nil if it is not on this host.
+func (a *Agent) find(number int) *rank {
+	if local, ok := slices.BinarySearch(a.start.Ranks, number); ok {
+		return &a.ranks[local]
+	}
+	return nil
+}
+
+func (a *Agent) isStopped() bool {
+	select {
+	case <-a.stopped:
+		return true
+	default:
+		return false
+	}
+}
+
+func (a *Agent) stop(stop *control.Stop) {
+	if !a.isStopped() {
+		close(a.stopped)
+	}
+	if stop.Now {
+		a.guard.Signal(syscall.SIGKILL, nil)
+		return
+	}
+	spare := make(map[int]bool)
+	for _, number := range stop.Spare {
+		if r := a.find(number); r != nil {
+			spare[r.pid] = true
+		}
+	}
+	a.guard.Signal(syscall.SIGTERM, spare)
+	time.AfterFunc(stopGrace, func() { a.guard.Signal(syscall.SIGKILL, nil) })
+}
+
+func (a *Agent) census(ranks []rank) {
+	dying := new(control.Dying)
+	for local, r := range ranks {
+		if r.pid != 0 && (r.ended || proc.Dying(r.pid) || r.member != nil && r.member.pid != r.pid && proc.Dying(r.member.pid)) {
+			dying.Ranks = append(dying.Ranks, a.start.Ranks[local])
+		}
+	}
+	a.Emit(&control.Message{Dying: dying})
+}
+
+// reaped reports a rank's end, after all that it has said.
+func (a *Agent) reaped(local int, status syscall.WaitStatus) {
+	defer a.running.Done()
+	a.mu.Lock()
+	r := &a.ranks[local]
+	r.ended = true
+	member := r.member
+	a.guard.Drop(r.pid)
+	a.mu.Unlock()
+	if member != nil {
+		member.hearOut()
+	}
+	ended := &control.Ended{Code: status.ExitStatus()}
+	if status.Signaled() {
+		ended = &control.Ended{Signal: int(status.Signal())}
+	}
+	a.Emit(&control.Message{Rank: a.start.Ranks[local], Ended: ended})
+}

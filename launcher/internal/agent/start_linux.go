@@ -1,0 +1,161 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/cpus"
+	"github.com/gorun/gorun/launcher/internal/proc"
+)
+
+// setting is what all ranks of the host start with.
+type setting struct {
+	door    door
+	nothing uintptr // the stdin of all but rank 0
+	env     []string
+	shares  [][]int // nil if ranks are not bound
+}
+
+// startRanks returns when every rank has started, or never will. The threads
+// that started them live until finished is closed, because a rank gets its
+// parent-death signal when its parent thread ends.
+func (a *Agent) startRanks(door door, finished <-chan struct{}) {
+	defer proc.Close(door.outside)
+	if a.start.Ranks[0] == 0 {
+		defer proc.Close(a.Stdin)
+	}
+	nothing, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		a.cannotStart(fmt.Errorf("%s: %w", os.DevNull, err))
+		return
+	}
+	defer proc.Close(nothing)
+
+	root, allowed := os.DirFS("/"), cpus.Allowed()
+	s := &setting{door: door, nothing: uintptr(nothing), env: a.environment(cpus.Usable(root, len(allowed)))}
+	if a.start.Bind {
+		s.shares = cpus.Share(root, allowed, len(a.ranks))
+	}
+
+	var started sync.WaitGroup
+	var next atomic.Int64
+	var failed sync.Once
+	for range min(len(a.ranks), len(allowed), maxStarters) {
+		started.Add(1)
+		go func() {
+			runtime.LockOSThread() // for good: the thread's affinity is changed
+			for local := int(next.Add(1)) - 1; local < len(a.ranks) && !a.isStopped(); local = int(next.Add(1)) - 1 {
+				if err := a.startRank(local, s); err != nil {
+					failed.Do(func() { a.cannotStart(err) })
+					break
+				}
+			}
+			started.Done()
+			<-finished
+		}()
+	}
+	started.Wait()
+}
+
+func (a *Agent) cannotStart(err error) {
+	notice := &control.Notice{Text: fmt.Sprintf("cannot start %s: %v", a.start.Program.Name, err), Status: control.StatusCannotRun}
+	switch {
+	case errors.Is(err, syscall.ENOENT):
+		notice.Text += ": is its interpreter or dynamic loader missing?"
+		notice.Status = control.StatusNotFound
+	case errors.Is(err, syscall.ENOEXEC):
+		notice.Text += ": it is built for another kind of machine, or is a script without a #! line"
+	case errors.Is(err, syscall.EAGAIN):
+		notice.Text += ": raise the limit on processes (ulimit -u), or start fewer ranks"
+	}
+	a.Emit(&control.Message{Notice: notice})
+}
+
+// environment returns the variables that are the same for all ranks here.
+func (a *Agent) environment(cores int) []string {
+	entries := slices.Concat(os.Environ(), a.start.Env, []string{
+		control.EnvSize + "=" + strconv.Itoa(a.start.Size),
+		control.EnvLocalSize + "=" + strconv.Itoa(len(a.ranks)),
+		control.EnvCores + "=" + strconv.Itoa(cores),
+		a.mark,
+	})
+	// The last entry of a name counts, and startRank adds these three.
+	seen := map[string]bool{control.EnvRank: true, control.EnvLocalRank: true, control.EnvDoor: true}
+	var env []string
+	for _, entry := range slices.Backward(entries) {
+		if name, _, _ := strings.Cut(entry, "="); !seen[name] && entry != "GOMAXPROCS=" {
+			seen[name] = true
+			env = append(env, entry)
+		}
+	}
+	slices.Reverse(env)
+	if !seen["GOMAXPROCS"] {
+		env = append(env, "GOMAXPROCS="+strconv.Itoa(max(minProcs, cores/len(a.ranks))))
+	}
+	return env
+}
+
+func (a *Agent) startRank(local int, s *setting) error {
+	number := a.start.Ranks[local]
+	files := []uintptr{s.nothing}
+	if number == 0 {
+		files[0] = uintptr(a.Stdin)
+	}
+	for _, stderr := range []bool{false, true} {
+		pipe, childs, err := proc.PipeFrom()
+		if err != nil {
+			return err
+		}
+		defer proc.Close(childs)
+		files = append(files, uintptr(childs))
+		a.mu.Lock()
+		a.pipes = append(a.pipes, pipe)
+		a.mu.Unlock()
+		a.pumps.Go(func() { a.pump(pipe, number, stderr) })
+	}
+	if s.shares != nil {
+		// The rank inherits this, so its runtime starts on its own cores. Where a
+		// sandbox refuses, it runs unbound.
+		_ = cpus.Bind(s.shares[local])
+	}
+	attr := &syscall.ProcAttr{
+		Dir: a.start.Dir,
+		Env: append(slices.Clip(s.env),
+			control.EnvRank+"="+strconv.Itoa(number),
+			control.EnvLocalRank+"="+strconv.Itoa(local),
+			control.EnvDoor+"="+control.Door{FD: s.door.outside, Inode: s.door.inode, Rank: number}.String()),
+		Files: files,
+		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	recorded := make(chan struct{})
+	defer close(recorded)
+	pid, err := a.Reaper.Start(a.Path, append([]string{a.start.Program.Name}, a.start.Args...), attr, func(status syscall.WaitStatus) {
+		<-recorded
+		a.reaped(local, status)
+	})
+	if err != nil {
+		return err
+	}
+	a.running.Add(1)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ranks[local].pid = pid
+	a.guard.Add(pid)
+	for _, signal := range a.signals {
+		_ = syscall.Kill(-pid, signal) // it may have ended already
+	}
+	if a.isStopped() {
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
+	}
+	return nil
+}

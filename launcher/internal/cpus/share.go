@@ -1,0 +1,90 @@
+// Package cpus finds the cores that a job may use on this host, and shares them
+// out among its ranks.
+package cpus
+
+import (
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxCPUs is the most that Linux can be built for.
+const maxCPUs = 8192
+
+// Share returns the CPUs of each rank, or nil if ranks are better left unbound:
+// one alone has them all, and with more ranks than CPUs the kernel balances
+// better than any fixed choice. root is the file system that holds sys.
+//
+// Shares are equal, since the slowest rank sets the pace, and are whole physical
+// cores while there are enough. Neighbouring ranks get neighbouring cores.
+func Share(root fs.FS, allowed []int, ranks int) [][]int {
+	if ranks < 2 || ranks > len(allowed) {
+		return nil
+	}
+	units := physicalCores(root, allowed)
+	if ranks > len(units) {
+		threads := slices.Concat(units...)
+		units = slices.Collect(slices.Chunk(threads, 1))
+	}
+	shares := make([][]int, ranks)
+	for rank := range shares {
+		first := rank * len(units) / ranks
+		shares[rank] = slices.Concat(units[first : first+len(units)/ranks]...)
+	}
+	return shares
+}
+
+// physicalCores groups the allowed CPUs by core, in order of NUMA node. What
+// sysfs does not tell is taken to be one node of cores with one thread.
+func physicalCores(root fs.FS, allowed []int) [][]int {
+	list := func(name string) []int {
+		text, _ := fs.ReadFile(root, "sys/devices/system/"+name)
+		return parseList(string(text))
+	}
+	var order []int
+	if nodes := list("node/online"); len(nodes) > 1 {
+		for _, node := range nodes {
+			order = append(order, list("node/node"+strconv.Itoa(node)+"/cpulist")...)
+		}
+	}
+	free := make(map[int]bool, len(allowed))
+	for _, cpu := range allowed {
+		free[cpu] = true
+	}
+	var cores [][]int
+	for _, cpu := range append(order, allowed...) {
+		if !free[cpu] {
+			continue
+		}
+		var core []int
+		for _, thread := range append(list("cpu/cpu"+strconv.Itoa(cpu)+"/topology/thread_siblings_list"), cpu) {
+			if free[thread] {
+				free[thread] = false
+				core = append(core, thread)
+			}
+		}
+		cores = append(cores, core)
+	}
+	return cores
+}
+
+// parseList reads the kernel's "0-3,8". Anything else gives nil.
+func parseList(text string) []int {
+	var list []int
+	for part := range strings.SplitSeq(strings.TrimSpace(text), ",") {
+		from, to, isRange := strings.Cut(part, "-")
+		if !isRange {
+			to = from
+		}
+		first, errFirst := strconv.Atoi(from)
+		last, errLast := strconv.Atoi(to)
+		if errFirst != nil || errLast != nil || last < first || last >= maxCPUs || len(list)+last-first >= maxCPUs {
+			return nil
+		}
+		for n := first; n <= last; n++ {
+			list = append(list, n)
+		}
+	}
+	return list
+}

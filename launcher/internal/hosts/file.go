@@ -1,0 +1,113 @@
+package hosts
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// AddFile adds the hosts of a host file. Errors begin with name and the line.
+func (l *List) AddFile(name string, file io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxFile {
+		return fmt.Errorf("%s is larger than the limit of %d MiB for a host file", name, maxFile>>20)
+	}
+	before := l.named
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(data))
+	for i, line := range strings.Split(text, "\n") {
+		if err := l.addLine(line); err != nil {
+			return fmt.Errorf("%s:%d: %w", name, i+1, err)
+		}
+	}
+	if l.named == before {
+		return fmt.Errorf("%s names no host", name)
+	}
+	return nil
+}
+
+// decode reads UTF-8, or the UTF-16 that Windows writes.
+func decode(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return string(data)
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+// words cuts a line at spaces, except around "=" and after a comma or "host:".
+func words(line string) []string {
+	line, _, _ = strings.Cut(line, "#")
+	var joined strings.Builder
+	last := ""
+	for word := range strings.FieldsFuncSeq(line, func(c rune) bool {
+		// Besides spaces: a byte order mark, a zero-width space, and DOS's end of file.
+		return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' || c == '\x1a'
+	}) {
+		continues := strings.HasSuffix(last, "=") || strings.HasSuffix(last, ",") ||
+			strings.HasSuffix(last, ":") && !strings.HasSuffix(last, "::") ||
+			word[0] == '=' || word[0] == ',' || word[0] == ':' && !strings.HasPrefix(word, "::")
+		if !continues {
+			joined.WriteByte(' ')
+		}
+		joined.WriteString(word)
+		last = word
+	}
+	return strings.Fields(joined.String())
+}
+
+func (l *List) addLine(line string) error {
+	fields := words(line)
+	if len(fields) == 0 {
+		return nil
+	}
+	var count, most string
+	for _, field := range fields[1:] {
+		key, value, hasKey := strings.Cut(field, "=")
+		if !hasKey && strings.Trim(field, "+-.0123456789") == "" {
+			key, value = "slots", field
+		}
+		switch strings.ToLower(key) {
+		case "slots", "cpu", "count":
+			if count != "" {
+				return fmt.Errorf("%.60q is given two counts of slots", fields[0])
+			}
+			count = value
+		case "max_slots", "max-slots":
+			most = value
+		default:
+			return fmt.Errorf("%.40q is not understood after %.60q: write one host a line, as host, host:4, host 4 or host slots=4", field, fields[0])
+		}
+		if _, err := parseSlots(value); err != nil {
+			return err
+		}
+	}
+	if count == "" {
+		count = most
+	}
+	entries := splitEntries(fields[0])
+	if len(entries) == 0 && len(fields) > 1 {
+		return fmt.Errorf("%.60q names no host", line)
+	}
+	for _, entry := range entries {
+		if err := l.addEntry(entry, count); err != nil {
+			return err
+		}
+	}
+	return nil
+}

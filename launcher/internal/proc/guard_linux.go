@@ -1,0 +1,172 @@
+package proc
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// GuardRole is the first argument of a gorun that is to call RunGuard.
+const GuardRole = "--internal-guard"
+
+const (
+	// sweepPause gives killed processes time to go. A job that leaves none
+	// never waits.
+	sweepPause = 2 * time.Millisecond
+	// sweepPatience bounds the wait for a process that is stuck in the kernel.
+	sweepPatience = 2 * time.Second
+)
+
+// Guard clears up after a job's ranks on one host. A process of its own does
+// the same if this one is killed: a parent-death signal reaches only children,
+// and not what they have started.
+type Guard struct {
+	mark, dir string
+	orders    *os.File // to the process: a group to add, or its negative to drop
+	pid       chan int // gives 0 if the process could not start
+	ended     chan struct{}
+
+	mu     sync.Mutex
+	groups map[int]bool
+}
+
+// NewGuard guards the groups given to Add, every process with the entry mark in
+// its environment, and the directory dir unless that is empty.
+func NewGuard(r *Reaper, mark, dir string) (*Guard, error) {
+	orders, childs, err := PipeTo()
+	if err != nil {
+		return nil, err
+	}
+	g := &Guard{
+		mark: mark, dir: dir, orders: orders,
+		pid: make(chan int, 1), ended: make(chan struct{}), groups: make(map[int]bool),
+	}
+	go func() { // ranks need not wait: the pipe keeps the orders
+		attr := &syscall.ProcAttr{
+			Env:   []string{"GOMAXPROCS=1"},
+			Files: []uintptr{uintptr(childs)},
+			Sys:   &syscall.SysProcAttr{Setsid: true},
+		}
+		pid, _ := r.Start(Self, []string{"guard", GuardRole, mark, dir}, attr, func(syscall.WaitStatus) { close(g.ended) })
+		Close(childs)
+		g.pid <- pid
+	}()
+	return g, nil
+}
+
+// Add guards a process group.
+func (g *Guard) Add(group int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.groups[group] = true
+	g.order(group)
+}
+
+// Drop forgets a group if it is empty, since a stranger may get its number.
+func (g *Guard) Drop(group int) {
+	if syscall.Kill(-group, 0) == nil {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.groups, group)
+	g.order(-group)
+}
+
+func (g *Guard) order(group int) {
+	_, _ = g.orders.Write(binary.NativeEndian.AppendUint32(nil, uint32(group))) // without the process, Finish still works
+}
+
+// Signal signals every guarded group that spare, if not nil, does not hold.
+func (g *Guard) Signal(signal syscall.Signal, spare map[int]bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for group := range g.groups {
+		if !spare[group] {
+			_ = syscall.Kill(-group, signal) // it may have just ended
+		}
+	}
+}
+
+// Finish kills and removes whatever is left.
+func (g *Guard) Finish() {
+	g.Signal(syscall.SIGKILL, nil)
+	remove(g.dir)
+	if pid := <-g.pid; pid != 0 {
+		select {
+		case <-g.ended:
+		default:
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+			<-g.ended
+		}
+	}
+	_ = g.orders.Close()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !childless() {
+		sweep(g.groups, g.mark)
+	}
+	clear(g.groups)
+}
+
+// RunGuard is the process of a Guard. It acts when its orders end, which they
+// do only if the sender has died.
+func RunGuard(orders io.Reader, mark, dir string) {
+	groups := make(map[int]bool)
+	in := bufio.NewReader(orders)
+	for {
+		var group int32
+		if binary.Read(in, binary.NativeEndian, &group) != nil {
+			break
+		}
+		if group > 0 {
+			groups[int(group)] = true
+		} else {
+			delete(groups, int(-group))
+		}
+	}
+	remove(dir)
+	sweep(groups, mark)
+}
+
+func remove(dir string) {
+	if dir != "" {
+		_ = os.RemoveAll(dir) // nobody is left to tell
+	}
+}
+
+// sweep kills the processes that are in one of the groups or carry the mark,
+// until none is left.
+func sweep(groups map[int]bool, mark string) {
+	entry := []byte("\x00" + mark + "\x00")
+	for start := time.Now(); time.Since(start) < sweepPatience; time.Sleep(sweepPause) {
+		found := false
+		names, _ := os.ReadDir("/proc")
+		for _, name := range names {
+			pid, err := strconv.Atoi(name.Name())
+			if err != nil {
+				continue
+			}
+			s := readStat(pid)
+			if s.dead {
+				continue
+			}
+			if !groups[s.group] {
+				environ, _ := os.ReadFile("/proc/" + name.Name() + "/environ")
+				if !bytes.Contains(append([]byte{0}, environ...), entry) {
+					continue
+				}
+			}
+			found = syscall.Kill(pid, syscall.SIGKILL) == nil || found
+		}
+		if !found {
+			return
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// From the kernel's include/linux/sched.h.
+const (
+	flagExiting  = 0x004
+	flagDumpCore = 0x200
+	flagSignaled = 0x400
+)
+
+// stat is a part of /proc/PID/stat; see proc_pid_stat(5).
+type stat struct {
+	dead    bool
+	group   int
+	flags   uint64
+	pending uint64 // signals
+}
+
+// readStat describes a process that does not exist as dead.
+func readStat(pid int) stat {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	// The name, field 2, may hold spaces and brackets.
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	if len(fields) < 29 {
+		return stat{dead: true}
+	}
+	field := func(n int) string { return fields[n-3] }
+	// A zombie with threads is only the first thread of a process that is not dead yet.
+	s := stat{dead: (field(3) == "Z" || field(3) == "X") && field(20) == "1"}
+	s.group, _ = strconv.Atoi(field(5))
+	s.flags, _ = strconv.ParseUint(field(9), 10, 64)
+	s.pending, _ = strconv.ParseUint(field(31), 10, 64)
+	return s
+}
+
+// Dying reports whether a process has ended or has begun to. Others can see the
+// effects of that well before its parent is told.
+func Dying(pid int) bool {
+	s := readStat(pid)
+	return s.dead || s.flags&(flagExiting|flagDumpCore|flagSignaled) != 0 || s.pending&(1<<(syscall.SIGKILL-1)) != 0
+}

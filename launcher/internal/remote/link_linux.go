@@ -1,0 +1,303 @@
+package remote
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/proc"
+	"github.com/gorun/gorun/launcher/internal/program"
+)
+
+// Dialer holds what all links of a job share.
+type Dialer struct {
+	reaper           *proc.Reaper
+	program          string // its path here
+	self, digest     string // of gorun
+	size             int64
+	connect, silence time.Duration
+}
+
+// NewDialer returns a Dialer that sends the program at path to hosts that lack it.
+func NewDialer(reaper *proc.Reaper, path string) (*Dialer, error) {
+	d := &Dialer{reaper: reaper, program: path}
+	var errConnect, errSilence, errDigest error
+	d.connect, errConnect = duration(envConnect)
+	d.silence, errSilence = duration(envSilence)
+	d.digest, errDigest = program.Digest(proc.Self)
+	info, errStat := os.Stat(proc.Self)
+	if err := cmp.Or(errConnect, errSilence, errDigest, errStat); err != nil {
+		return nil, err
+	}
+	d.self, _ = os.Executable() // without it, gorun is copied
+	d.size, d.silence = info.Size(), cmp.Or(d.silence, defaultSilence)
+	return d, nil
+}
+
+// Link is the launcher's end of the connection to one host.
+type Link struct {
+	Dialer
+	tool                  string // "ssh" or the like
+	pid                   int
+	exited                chan struct{}
+	status                syscall.WaitStatus // once exited
+	stdin, stdout, stderr *os.File
+	outbox                *control.Outbox
+	window                *window
+	emit                  func(*control.Message)
+
+	mu        sync.Mutex
+	ready     bool
+	early     [][]byte       // frames that wait for ready
+	cancelled syscall.Signal // why the link was cut before it was ready
+	complaint []byte         // the end of the command's stderr
+}
+
+// Dial runs command, which must start sh on a host, and has an agent there act
+// on start. stdin is read if rank 0 is there. emit is as in agent.Config, and
+// gets a Done however the link ends.
+func (d *Dialer) Dial(command []string, start control.Start, stdin io.Reader, emit func(*control.Message)) (*Link, error) {
+	l := &Link{Dialer: *d, tool: filepath.Base(command[0]), exited: make(chan struct{}), window: newWindow(), emit: emit}
+	if l.tool == "srun" {
+		l.connect = cmp.Or(l.connect, defaultSrun)
+	}
+	l.connect = cmp.Or(l.connect, defaultConnect)
+	path, problem := program.Find(command[0], os.Getenv("PATH"))
+	if problem != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w; --ssh names another command", start.Placement, problem)
+	}
+	var fds [3]int
+	var errs [3]error
+	l.stdin, fds[0], errs[0] = proc.PipeTo()
+	l.stdout, fds[1], errs[1] = proc.PipeFrom()
+	l.stderr, fds[2], errs[2] = proc.PipeFrom()
+	defer proc.Close(fds[:]...)
+	err := cmp.Or(errs[:]...)
+	if err == nil {
+		// In a session of its own it gets no Ctrl-C, and fails at once where it would
+		// ask for a password. If gorun is killed, the end of its stdin ends it.
+		l.pid, err = d.reaper.Start(path, command, &syscall.ProcAttr{
+			Env:   os.Environ(),
+			Files: []uintptr{uintptr(fds[0]), uintptr(fds[1]), uintptr(fds[2])},
+			Sys:   &syscall.SysProcAttr{Setsid: true},
+		}, func(status syscall.WaitStatus) {
+			l.status = status
+			close(l.exited)
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot run %s for %s: %w", l.tool, start.Placement, err)
+	}
+	l.outbox = control.NewOutbox(l.stdin)
+	l.Send(&control.Message{Start: &start})
+	if start.Ranks[0] != 0 {
+		stdin = nil
+	}
+	go l.run(stdin)
+	return l, nil
+}
+
+// Send queues a message for the agent.
+func (l *Link) Send(m *control.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ready {
+		l.outbox.Send(m)
+		return
+	}
+	l.early = append(l.early, control.Encode(m))
+	if signal := ending(m); signal != 0 && l.cancelled == 0 {
+		l.cancelled = signal
+		_, _ = l.stdin.Close(), l.stdout.Close() // which ends greet
+	}
+}
+
+// ending returns the signal with which m ends a job that has not started, or 0.
+func ending(m *control.Message) syscall.Signal {
+	if m.Stop != nil {
+		return syscall.SIGTERM
+	}
+	if m.Signal != nil {
+		if s := syscall.Signal(m.Signal.Number); s != syscall.SIGSTOP && s != syscall.SIGCONT && s != syscall.SIGUSR2 {
+			return s
+		}
+	}
+	return 0
+}
+
+// Flush waits briefly until what was sent has left this process.
+func (l *Link) Flush() {
+	flushed := make(chan struct{})
+	go func() {
+		l.outbox.Flush()
+		close(flushed)
+	}()
+	select {
+	case <-flushed:
+	case <-time.After(farewell):
+	}
+}
+
+func (l *Link) run(stdin io.Reader) {
+	complained := make(chan struct{})
+	go func() {
+		l.keepComplaint()
+		close(complained)
+	}()
+	outputs := make(chan *control.Message, maxChunks)
+	var written sync.WaitGroup
+	written.Go(func() {
+		for m := range outputs {
+			l.emit(m)
+			l.outbox.Send(creditFor(m.Output.Data))
+		}
+	})
+
+	in := &pulse{Reader: l.stdout}
+	buffered := bufio.NewReader(in)
+	what := "cannot start there over " + l.tool
+	err := l.greet(buffered)
+	cancelled := l.open(err == nil)
+	if err == nil && cancelled == 0 {
+		what = "lost the connection over " + l.tool
+		err = l.converse(in, buffered, stdin, outputs)
+	}
+	close(outputs)
+	l.hangUp()
+	// What the command has started, such as ssh's shared master, may hold its stderr.
+	_ = l.stderr.SetReadDeadline(time.Now().Add(farewell / 10))
+	if err != nil {
+		<-complained
+	}
+	if cancelled != 0 {
+		l.emit(&control.Message{Notice: &control.Notice{Text: "interrupted while connecting", Status: control.StatusSignal + int(cancelled)}})
+	} else if err != nil {
+		l.emit(&control.Message{Notice: &control.Notice{Text: what + ": " + l.explain(err), Status: control.StatusFailed}})
+	}
+	written.Wait()
+	l.emit(&control.Message{Done: &control.Mark{}})
+}
+
+// open lets messages through if the agent is ready and still wanted.
+func (l *Link) open(ready bool) (cancelled syscall.Signal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ready = ready && l.cancelled == 0; l.ready {
+		for _, frame := range l.early {
+			l.outbox.Post(frame)
+		}
+	}
+	l.early = nil
+	return l.cancelled
+}
+
+// converse carries messages until the agent is done.
+func (l *Link) converse(in *pulse, buffered *bufio.Reader, stdin io.Reader, outputs chan<- *control.Message) error {
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		if in.keep(l.outbox, l.silence, done) {
+			_ = l.stdout.SetReadDeadline(time.Now())
+		}
+	}()
+	reader := control.NewReader(buffered, control.MaxFrame)
+	for {
+		m, err := reader.Read()
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return fmt.Errorf("the host has been silent for %v (%s sets the wait)", l.silence, envSilence)
+		case err != nil:
+			return err
+		case m.Done != nil:
+			return nil
+		case m.Beat != nil:
+		case m.Credit != nil:
+			l.window.give(m.Credit)
+		case m.Output != nil:
+			outputs <- m
+		case m.Lacking != nil:
+			go l.sendProgram()
+		case m.Started != nil && stdin != nil:
+			go l.sendStdin(stdin)
+		default:
+			l.emit(m)
+		}
+	}
+}
+
+func (l *Link) sendProgram() {
+	file, err := os.Open(l.program)
+	if err == nil {
+		err = l.window.stream(file, func(c *control.Chunk) { l.outbox.Send(&control.Message{Binary: c}) })
+		_ = file.Close()
+	}
+	if err != nil {
+		l.emit(&control.Message{Notice: &control.Notice{Text: "cannot copy the program: " + err.Error(), Status: control.StatusCannotRun}})
+	}
+}
+
+func (l *Link) sendStdin(stdin io.Reader) {
+	send := func(c *control.Chunk) { l.outbox.Send(&control.Message{Stdin: c}) }
+	if l.window.stream(stdin, send) != nil {
+		send(&control.Chunk{}) // a stdin that cannot be read, as under nohup, is an empty one
+	}
+}
+
+// hangUp ends the command: by the end of its stdin, which also tells the other
+// side to clear up, or else by force.
+func (l *Link) hangUp() {
+	_ = l.stdin.Close()
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		select {
+		case <-l.exited:
+		case <-time.After(farewell):
+			_ = syscall.Kill(-l.pid, signal) // it may have just ended
+		}
+	}
+	<-l.exited
+	_ = l.stdout.Close()
+}
+
+func (l *Link) keepComplaint() {
+	defer func() { _ = l.stderr.Close() }()
+	buffer := make([]byte, maxComplaint)
+	for {
+		n, err := l.stderr.Read(buffer)
+		l.mu.Lock()
+		l.complaint = append(l.complaint, buffer[:n]...)
+		l.complaint = l.complaint[max(0, len(l.complaint)-maxComplaint):]
+		l.mu.Unlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// explain adds what the command said to an error of the connection.
+func (l *Link) explain(err error) string {
+	text := err.Error()
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		text = fmt.Sprintf("it ended with status %d", l.status.ExitStatus())
+		if l.status.Signaled() {
+			text = fmt.Sprintf("it ended by a signal (%v)", l.status.Signal())
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for line := range strings.Lines(strings.TrimSpace(string(l.complaint))) {
+		text += "\n  " + strings.TrimSpace(line)
+	}
+	if !l.ready && l.tool == "ssh" {
+		text += "\n  ssh must be able to log in to the host without asking anything"
+	}
+	return text
+}
