@@ -50,13 +50,15 @@ func (d *Device) Close() error {
 	return errors.Join(err, check("ibv_close_device", call(d.lib.closeDevice, d.context)))
 }
 
+// The exported ibv_query_port fills an older and shorter structure than the header's,
+// which has grown since. Should it ever fill more, spareRoom takes that.
+const spareRoom = 64
+
 // Port describes a port. They are numbered from 1.
 func (d *Device) Port(number uint8) (PortAttr, error) {
-	// The exported function fills an older and shorter structure, which PortAttr
-	// extends. Later versions of the header extend it further, hence the spare room.
 	var out struct {
 		PortAttr
-		_ [64]byte
+		_ [spareRoom]byte
 	}
 	err := check("ibv_query_port", call(d.lib.queryPort, d.context, uintptr(number), uintptr(unsafe.Pointer(&out))))
 	return out.PortAttr, err

@@ -25,8 +25,8 @@ type port struct {
 
 func (p *port) String() string { return fmt.Sprintf("%s:%d", p.device.Name, p.number) }
 
-// openPort picks among the usable ports: InfiniBand before Ethernet, then the
-// fastest, then the first. So hosts that are built alike pick alike.
+// openPort picks among the usable ports: InfiniBand before Ethernet, then one with
+// an address, then the fastest, then the first. So hosts that are built alike pick alike.
 func openPort(s settings) (*port, error) {
 	if s.library == "" {
 		// Loading the library and its providers would tell the same, but slowly.
@@ -177,6 +177,8 @@ func (p *port) beats(other *port) bool {
 		return true
 	case p.card.Ethernet != other.card.Ethernet:
 		return other.card.Ethernet
+	case p.card.Ethernet && p.card.gids[0].linkLocal() != other.card.gids[0].linkLocal():
+		return other.card.gids[0].linkLocal()
 	}
 	return p.rate() > other.rate()
 }

@@ -1,0 +1,187 @@
+// Package standin gives tests a libibverbs that needs no card. It works within a
+// process and between the processes of one machine, and is built on first use with
+// gcc against rdma-core's header.
+//
+// It is stricter than a card. It enforces keys, bounds, access flags, the states and
+// attribute masks of queue pairs, agreement of both ends on the path, the depth of
+// every queue and a limit on locked memory. A send that finds no receive fails at
+// once. Queue pairs overtake each other. Every broken rule is recorded, and fails
+// the test. It moves bytes by virtual address, so it cannot show a stale
+// registration, and its speed means nothing.
+//
+// These variables are read when a device is listed or opened:
+//
+//	GORUN_STANDIN_CARDS     a list of ib (the default), slow, dual (port 2 is active),
+//	                        roce, bare (RoCE without an address), down and iwarp; or none
+//	GORUN_STANDIN_SUBNET    1 to 255
+//	GORUN_STANDIN_MTU       of the ports, in bytes
+//	GORUN_STANDIN_LOCKED    bytes that one open device may lock; 8 MiB
+//	GORUN_STANDIN_INLINE    the most bytes inline
+//	GORUN_STANDIN_READS     the most RDMA reads at once
+//	GORUN_STANDIN_RETRY_MS  how long a request waits for a dead peer; 500
+//	GORUN_STANDIN_FAULT     WHAT:N:CODE fails the Nth send, read or write with that
+//	                        status, or post, poll, create_qp or modify_qp with that errno
+package standin
+
+import (
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gorun/gorun/internal/needs"
+)
+
+//go:embed c
+var source embed.FS
+
+// Header is where rdma-core's development package puts its header.
+const Header = "/usr/include/infiniband/verbs.h"
+
+// OnDevice reports whether GORUN_TEST_VERBS=device asks for this machine's card
+// instead of the stand-in.
+func OnDevice() bool { return os.Getenv("GORUN_TEST_VERBS") == "device" }
+
+// Env returns the variables, as NAME=VALUE, that put a process on a new fabric of
+// the stand-in, and fails the test at its end if a rule was broken there. It returns
+// none if OnDevice.
+func Env(t testing.TB) []string {
+	t.Helper()
+	if OnDevice() {
+		return nil
+	}
+	return NewFabric(t).Env()
+}
+
+// Use sets the variables of Env in this process, for the rest of the test.
+func Use(t testing.TB) {
+	t.Helper()
+	if !OnDevice() {
+		NewFabric(t).Use(t)
+	}
+}
+
+// Fabric is a network of stand-in cards.
+type Fabric struct {
+	Library string
+	dir     string
+}
+
+// NewFabric returns a fabric that lasts until the end of the test, whatever OnDevice
+// says. Rules that were broken and not collected with Misuse then fail the test.
+func NewFabric(t testing.TB) *Fabric {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		needs.Missing(t, "verbs need Linux")
+	}
+	needs.Program(t, "gcc")
+	if _, err := os.Stat(Header); err != nil {
+		needs.Missing(t, "libibverbs-dev is not installed")
+	}
+	library, err := build()
+	if err != nil {
+		t.Fatalf("building the stand-in libibverbs: %v", err)
+	}
+	f := &Fabric{Library: library, dir: t.TempDir()}
+	t.Cleanup(func() {
+		if text := f.Misuse(); text != "" {
+			t.Errorf("verbs were misused:\n%s", text)
+		}
+	})
+	return f
+}
+
+// Env returns the variables that put this process, or a descendant, on the fabric.
+func (f *Fabric) Env() []string {
+	return []string{
+		"GORUN_VERBS_LIBRARY=" + f.Library,
+		"GORUN_STANDIN_FABRIC=" + f.dir,
+		"GORUN_STANDIN_TEST=" + strconv.Itoa(os.Getpid()),
+	}
+}
+
+// Use puts this process on the fabric for the rest of the test.
+func (f *Fabric) Use(t testing.TB) {
+	for _, pair := range f.Env() {
+		name, value, _ := strings.Cut(pair, "=")
+		t.Setenv(name, value)
+	}
+}
+
+// Misuse returns the rules that were broken since the last call, one a line.
+func (f *Fabric) Misuse() string {
+	path := filepath.Join(f.dir, "misuse")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	if err := errors.Join(err, os.Remove(path)); err != nil {
+		return err.Error()
+	}
+	return string(text)
+}
+
+// build compiles the library into the user's cache, unless this version is there.
+var build = sync.OnceValues(func() (string, error) {
+	header, err := os.ReadFile(Header)
+	if err != nil {
+		return "", err
+	}
+	files, err := fs.Glob(source, "c/*")
+	if err != nil {
+		return "", err
+	}
+	version := sha256.New()
+	version.Write(header)
+	var units []string
+	for _, name := range files {
+		text, err := source.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		if version.Write(text); strings.HasSuffix(name, ".c") {
+			units = append(units, name)
+		}
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	library := filepath.Join(cache, "gorun-dev", "verbs-standin", fmt.Sprintf("%s-%.8x.so", runtime.GOARCH, version.Sum(nil)))
+	if _, err := os.Stat(library); err == nil {
+		return library, nil
+	}
+	return library, compile(library, units)
+})
+
+// compile renames the library into place, since tests of other packages may be
+// building it too.
+func compile(library string, units []string) (err error) {
+	if err := os.MkdirAll(filepath.Dir(library), 0o700); err != nil {
+		return err
+	}
+	work, err := os.MkdirTemp(filepath.Dir(library), "build")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+	if err := os.CopyFS(work, source); err != nil {
+		return err
+	}
+	flags := []string{"-O1", "-g", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-o", "built.so"}
+	gcc := exec.Command("gcc", append(flags, units...)...)
+	gcc.Dir = work
+	if output, err := gcc.CombinedOutput(); err != nil {
+		return fmt.Errorf("gcc: %w\n%s", err, output)
+	}
+	return os.Rename(filepath.Join(work, "built.so"), library)
+}

@@ -1,0 +1,312 @@
+package rdma
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime"
+	"testing"
+	"weak"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/conformance"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/verbs"
+	"github.com/gorun/gorun/internal/verbs/standin"
+)
+
+func TestMoverConformance(t *testing.T) {
+	standin.Use(t)
+	conformance.Movers(t, func(t *testing.T) (contract.Mover, contract.Mover) {
+		a, b := startPair(t)
+		return a.Host(), b.Host()
+	})
+}
+
+func expose(t *testing.T, n *node, buf contract.Buffer) []byte {
+	t.Helper()
+	key, ok := n.Host().Expose(nil, buf)
+	if !ok {
+		t.Fatalf("%d bytes were not exposed", buf.Len)
+	}
+	t.Cleanup(func() { runtime.KeepAlive(buf) })
+	return key
+}
+
+// use exposes and conceals b, and keeps no reference to it.
+func use(t *testing.T, n *node, b []byte) {
+	t.Helper()
+	key, ok := n.Host().Expose(nil, contract.Host(b))
+	if !ok {
+		t.Fatalf("%d bytes were not exposed", len(b))
+	}
+	n.Host().Conceal(key)
+	runtime.KeepAlive(b)
+}
+
+func mapped(t *testing.T, n int) []byte {
+	b, err := mapMemory(n)
+	check(t, err)
+	t.Cleanup(func() { unmapMemory(b) })
+	return b
+}
+
+func TestCacheRemembersLiveHeapBuffers(t *testing.T) {
+	standin.Use(t)
+	a, _ := startPair(t)
+	buf := make([]byte, 1<<20)
+	for _, part := range [][]byte{buf[:1000], buf[:1000], buf, buf[5000:6000], buf[:1000]} {
+		use(t, a, part)
+		runtime.GC()
+	}
+	if s := a.Stats(); s.CacheMisses != 2 || s.CacheHits != 3 || s.Pinned != 1<<20 {
+		t.Errorf("want 2 misses, 3 hits and 1 MiB pinned: %+v", s)
+	}
+	runtime.KeepAlive(buf)
+}
+
+func TestCacheKeepsNoGarbage(t *testing.T) {
+	standin.Use(t)
+	a, _ := startPair(t)
+	buf := make([]byte, 1<<20)
+	object := weak.Make(&buf[0])
+	use(t, a, buf[100:])
+	eventually(t, "the release of a dead buffer", func() bool {
+		runtime.GC()
+		return object.Value() == nil && a.Stats().Pinned == 0
+	})
+}
+
+// The cleanup of a dead buffer may come after its address is in use again.
+func TestCacheMissesOnAReusedAddress(t *testing.T) {
+	standin.Use(t)
+	a, _ := startPair(t)
+	seen := map[uint64]bool{}
+	for reused, round := 0, 0; reused < 3; round++ {
+		if round == 100 {
+			t.Fatal("the collector never reused an address")
+		}
+		buf := make([]byte, 64<<10)
+		if seen[addressOf(buf)] {
+			reused++
+		}
+		seen[addressOf(buf)] = true
+		use(t, a, buf)
+		a.cache.mu.Lock()
+		for _, r := range a.cache.live {
+			r.cleanup.Stop()
+		}
+		a.cache.mu.Unlock()
+		runtime.GC()
+	}
+	if hits := a.Stats().CacheHits; hits != 0 {
+		t.Errorf("%d new buffers were taken for dead ones", hits)
+	}
+}
+
+var global [1 << 16]byte
+
+func TestCacheForgetsOtherMemory(t *testing.T) {
+	standin.Use(t)
+	a, _ := startPair(t)
+	for _, buf := range [][]byte{mapped(t, 1<<16), global[:]} {
+		use(t, a, buf)
+		use(t, a, buf)
+	}
+	if s := a.Stats(); s.Uncached != 4 || s.CacheHits != 0 || s.Pinned != 0 {
+		t.Errorf("want 4 registrations, and none left: %+v", s)
+	}
+}
+
+func TestCacheEvictsOnlyWhatIsIdle(t *testing.T) {
+	simulate(t)
+	a, b := startPair(t)
+	held := noise(2 << 20)
+	key := expose(t, a, contract.Host(held))
+	var kept [][]byte
+	for i := range 2 * cacheEntries {
+		size := 4096
+		if i < 10 { // first past the limit on locked memory, then past that on entries
+			size = 1 << 20
+		}
+		kept = append(kept, make([]byte, size))
+		use(t, a, kept[i])
+	}
+	got := make([]byte, len(held))
+	if check(t, b.Host().Pull(0, key, 0, contract.Host(got))); !bytes.Equal(got, held) {
+		t.Error("the buffer that stayed exposed was read wrongly")
+	}
+	a.Host().Conceal(key)
+	if s := a.Stats(); s.CacheEvictions != cacheEntries+1 || len(a.cache.live) != cacheEntries {
+		t.Errorf("%d registrations are left: %+v", len(a.cache.live), s)
+	}
+	runtime.KeepAlive(kept)
+}
+
+func TestBuffersPastTheLimitAreRefused(t *testing.T) {
+	simulate(t)
+	a, b := startPair(t)
+	if _, ok := a.Host().Expose(nil, contract.Host(make([]byte, 9<<20))); ok {
+		t.Error("9 MiB were exposed")
+	}
+	key := expose(t, a, contract.Host(make([]byte, 4<<20)))
+	expose(t, b, contract.Host(make([]byte, 4<<20)))
+	if err := b.Host().Pull(0, key, 0, contract.Host(make([]byte, 4<<20))); !errors.Is(err, contract.ErrRefused) {
+		t.Errorf("Pull with no locked memory left: %v", err)
+	}
+}
+
+func TestExposedBuffersLeaveRoomToConnect(t *testing.T) {
+	simulate(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", limitLockedMemory(t, 6<<20)))
+	a, b := startPair(t)
+	var held [][]byte
+	for size := 1 << 20; size >= 4096; {
+		held = append(held, make([]byte, size))
+		if _, ok := a.Host().Expose(nil, contract.Host(held[len(held)-1])); !ok {
+			size /= 2
+		}
+	}
+	greet(a, b)
+	runtime.KeepAlive(held)
+}
+
+// limitLockedMemory lowers this process's limit for the test, and returns it.
+func limitLockedMemory(t *testing.T, n uint64) uint64 {
+	var old unix.Rlimit
+	check(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &old))
+	n = min(n, old.Max)
+	check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: n, Max: old.Max}))
+	t.Cleanup(func() { check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &old)) })
+	return n
+}
+
+func TestPrivilegePassesTheLimit(t *testing.T) {
+	limitLockedMemory(t, 64<<10)
+	simulate(t, "GORUN_STANDIN_LOCKED=65536")
+	_, err := Open(contract.Job{Size: 2})
+	contains(t, err, "limit is 64 KiB", "ulimit -l")
+
+	set(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", 1<<30))
+	a, _ := startPair(t)
+	use(t, a, make([]byte, 9<<20))
+}
+
+func TestReadOnlyMemory(t *testing.T) {
+	standin.Use(t)
+	a, b := startPair(t)
+	src, got := mapped(t, 1<<16), make([]byte, 1<<16)
+	copy(src, noise(len(src)))
+	check(t, unix.Mprotect(src, unix.PROT_READ))
+	key := expose(t, a, contract.Host(src))
+	if check(t, b.Host().Pull(0, key, 0, contract.Host(got))); !bytes.Equal(got, src) {
+		t.Error("read-only memory was read wrongly")
+	}
+	if err := b.Host().Push(0, key, 0, contract.Host(got)); !errors.Is(err, contract.ErrRefused) {
+		t.Errorf("Push to read-only memory: %v", err)
+	}
+}
+
+type someDevice struct{ contract.Space }
+
+// To a card that cannot reach it, device memory is a mapping without access.
+func TestDeviceMemory(t *testing.T) {
+	simulate(t)
+	a, b := startPair(t)
+	onDevice := func(b []byte) contract.Buffer {
+		return contract.Buffer{Len: len(b), Space: someDevice{}, Addr: addressOf(b)}
+	}
+	src, dst := mapped(t, 1<<16), mapped(t, 1<<16)
+	copy(src, noise(len(src)))
+	key, ok := a.Device().Expose(nil, onDevice(src))
+	if !ok {
+		t.Fatal("memory that the card reaches was not exposed")
+	}
+	if check(t, b.Device().Pull(0, key, 0, onDevice(dst))); !bytes.Equal(dst, src) {
+		t.Error("device memory was read wrongly")
+	}
+	check(t, unix.Mprotect(dst, unix.PROT_NONE))
+	if err := b.Device().Pull(0, key, 0, onDevice(dst)); !errors.Is(err, contract.ErrRefused) {
+		t.Errorf("Pull into memory out of reach: %v", err)
+	}
+	if _, ok := b.Device().Expose(nil, onDevice(dst)); ok {
+		t.Error("memory out of reach was exposed")
+	}
+	a.Device().Conceal(key)
+	if pinned := a.Stats().Pinned + b.Stats().Pinned; pinned != 0 {
+		t.Errorf("%d bytes of device memory stay registered", pinned)
+	}
+}
+
+func TestCardThatCannotRead(t *testing.T) {
+	simulate(t)
+	a, b := startPair(t, "GORUN_STANDIN_READS=0")
+	buf, src := make([]byte, 100), noise(100)
+	key := expose(t, a, contract.Host(buf))
+	if share := b.Host().Divide(0, key, contract.Host(src), false); share != 0 {
+		t.Errorf("the receiver should read %d bytes", share)
+	}
+	if err := b.Host().Pull(0, key, 0, contract.Host(src)); !errors.Is(err, contract.ErrRefused) {
+		t.Errorf("Pull: %v", err)
+	}
+	if check(t, b.Host().Push(0, key, 0, contract.Host(src))); !bytes.Equal(buf, src) {
+		t.Error("Push wrote wrongly")
+	}
+}
+
+func TestMoveOutsideTheKey(t *testing.T) {
+	standin.Use(t)
+	a, b := startPair(t)
+	key := expose(t, a, contract.Host(make([]byte, 100)))
+	contains(t, b.Host().Push(0, key, 1, contract.Host(make([]byte, 100))), "outside the 100")
+	contains(t, b.Host().Pull(0, key, -1, contract.Host(make([]byte, 1))), "outside the 100")
+	contains(t, b.Host().Pull(0, key[1:], 0, contract.Host(make([]byte, 1))), "malformed")
+	greet(a, b)
+}
+
+func TestFailedRead(t *testing.T) {
+	simulate(t)
+	a, b := startPair(t, fmt.Sprint("GORUN_STANDIN_FAULT=read:2:", verbs.RemoteAccessError))
+	key := expose(t, b, contract.Host(make([]byte, 3*pieceSize)))
+	err := a.Host().Pull(1, key, 0, contract.Host(make([]byte, 3*pieceSize)))
+	if contains(t, err, "rank 1", "an RDMA read failed: remote access error"); errors.Is(err, fault.ErrRankGone) {
+		t.Error("a fault of the hardware passes for a rank that is gone")
+	}
+	contains(t, b.cause(0), "remote access error")
+	a.rested()
+}
+
+func TestPullFromAClosedPeer(t *testing.T) {
+	standin.Use(t)
+	a, b := startPair(t)
+	greet(a, b)
+	key := expose(t, b, contract.Host(make([]byte, 100)))
+	check(t, b.Close())
+	if err := a.Host().Pull(1, key, 0, contract.Host(make([]byte, 100))); !errors.Is(err, fault.ErrRankGone) {
+		t.Errorf("Pull: %v", err)
+	}
+}
+
+// Only the card's retries, or Close, end a read from a peer that has gone silent.
+func TestPullFromASilentPeer(t *testing.T) {
+	for _, retryMs := range []int{20, 3_600_000} {
+		simulate(t, fmt.Sprint("GORUN_STANDIN_RETRY_MS=", retryMs))
+		a, b := startPair(t)
+		greet(a, b)
+		key := expose(t, b, contract.Host(make([]byte, 100)))
+		b.mu.Lock()
+		check(t, b.peers[0].lanes[large].qp.Break())
+		b.mu.Unlock()
+		result, want := make(chan error), fault.ErrRankGone
+		go func() { result <- a.Host().Pull(1, key, 0, contract.Host(make([]byte, 100))) }()
+		if retryMs > 20 {
+			eventually(t, "the read", func() bool { return a.Stats().Reads > 0 })
+			check(t, a.Close())
+			want = errClosed
+		}
+		if err := <-result; !errors.Is(err, want) {
+			t.Errorf("Pull: %v, want %v", err, want)
+		}
+	}
+}
