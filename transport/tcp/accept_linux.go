@@ -59,8 +59,11 @@ func (l *Link) seat(c *net.TCPConn) {
 	l.workers.Go(func() {
 		defer hangUp()
 		defer context.AfterFunc(l.ctx, hangUp)()
-		_ = c.SetDeadline(time.Now().Add(proofTimeout))
-		rank, err := answer(c, &l.job, func() { l.lobby.favour(g) })
+		_ = c.SetDeadline(time.Now().Add(helloTimeout))
+		rank, err := answer(c, &l.job, func() {
+			l.lobby.favour(g)
+			_ = c.SetDeadline(time.Now().Add(proofTimeout))
+		})
 		if l.lobby.leave(g) && err == nil {
 			_ = c.SetDeadline(time.Time{})
 			prepare(c)

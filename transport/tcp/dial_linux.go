@@ -106,12 +106,13 @@ func (r *race) try(ctx, reaching context.Context, addr netip.Addr) error {
 	for tries := 1; ; tries++ {
 		begun := time.Now()
 		timed, cancel := context.WithTimeout(reaching, dialTimeout)
-		c, err := dialer.DialTCP(timed, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, r.card.port))
+		// Not DialTCP, which binds first: that takes a port of the host for each connection.
+		c, err := dialer.DialContext(timed, "tcp", netip.AddrPortFrom(addr, r.card.port).String())
 		cancel()
 		switch {
 		case err == nil:
 			reaching = ctx
-			if err = r.shake(ctx, c, addr); err == nil || isRefusal(err) || isSilence(err) {
+			if err = r.shake(ctx, c.(*net.TCPConn), addr); err == nil || isRefusal(err) || isSilence(err) {
 				return err
 			}
 		case time.Since(begun) > dialTimeout+watchPeriod: // this process was stopped, which proves nothing

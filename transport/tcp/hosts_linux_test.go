@@ -98,6 +98,12 @@ var hostTests = map[string]func(*testing.T){
 			}
 		}
 	},
+	// As with 256 ranks, whose pairs outnumber a host's usual ports.
+	"MorePairsThanPorts": func(t *testing.T) {
+		p := spawn(t, syscall.CLONE_NEWNET)
+		p.ip("link set lo up")
+		p.do("mesh 20 100")
+	},
 	"SilentImpostor": func(t *testing.T) {
 		a, b := twoHosts(t, "10.0.0.1/24", "10.9.0.2/24 10.0.0.2/24")
 		c := spawn(t, syscall.CLONE_NEWNET)

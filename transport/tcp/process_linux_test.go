@@ -103,12 +103,43 @@ func (p *puppet) obey(verb string, args []string) string {
 			return c.remote.Addr().String()
 		}
 		return "nothing"
+	case "mesh":
+		return outcome(mesh(number(0), number(1)))
 	case "close":
 		return outcome(p.link.Close())
 	default:
 		return "no such command"
 	}
 	return "ok"
+}
+
+// mesh connects every pair of n ranks, in a network namespace left with few ports.
+func mesh(n, ports int) error {
+	if err := os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", fmt.Appendf(nil, "40000 %d", 40000+ports-1), 0); err != nil {
+		return err
+	}
+	nodes, cards := make([]*node, n), make([][]byte, n)
+	for rank := range n {
+		l, err := Listen(contract.Job{Rank: rank, Size: n, Local: true})
+		if err == nil {
+			err = l.Meet(cards)
+		}
+		if err != nil {
+			return err
+		}
+		nodes[rank], cards[rank] = startNode(l), l.Card()
+	}
+	for rank, from := range nodes {
+		for peer := range rank {
+			from.send(peer, 1, 8)
+		}
+	}
+	for rank, to := range nodes {
+		if !to.await(n - 1 - rank) {
+			return fmt.Errorf("rank %d was not reached by all", rank)
+		}
+	}
+	return nil
 }
 
 // process is the test's hold on a puppet.
@@ -196,9 +227,11 @@ func TestManyPeers(t *testing.T) {
 	for _, n := range others {
 		n.expect(t, 1)
 	}
-	files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.cmd.Process.Pid))
-	check(t, err)
-	if len(files) > size*3/2 {
+	var files []os.DirEntry
+	if !others[0].until(func() bool { // the connections that lost are closed a moment later
+		files, _ = os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.cmd.Process.Pid))
+		return len(files) >= size && len(files) < size+32
+	}) {
 		t.Errorf("%d descriptors for %d peers", len(files), size-1)
 	}
 }

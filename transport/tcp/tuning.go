@@ -52,9 +52,11 @@ const (
 	// firstRetry doubles up to lastRetry between the tries of one address.
 	firstRetry, lastRetry = 5 * time.Millisecond, 2 * time.Second
 
-	// proofTimeout is how long a caller has to prove itself. A rank that was too slow
-	// calls again.
-	proofTimeout = 10 * time.Second
+	// helloTimeout is how long a caller may be silent. A rank that was too slow calls again.
+	helloTimeout = 10 * time.Second
+	// proofTimeout follows a sealed hello. The caller is then almost surely a rank, and
+	// to make it start again would only add to the load that slows it.
+	proofTimeout = 2 * time.Minute
 	// lobbyGrace lets a caller's first bytes be read before a flood can push it out.
 	lobbyGrace = 20 * time.Millisecond
 
