@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/gorun/gorun/internal/boot/detect"
 	"github.com/gorun/gorun/internal/boot/meetfile"
@@ -41,11 +42,18 @@ func joinLaunch(ctx context.Context, launch detect.Launch) (*meshSession, error)
 	ctx, cancel := boundJoin(ctx, launch)
 	defer cancel()
 
-	config := mesh.Config{Rank: launch.Rank, Size: launch.Size, Listen: ":0"}
+	config := mesh.Config{Rank: launch.Rank, Size: launch.Size, Listen: ":0", Prefer: os.Getenv("GORUN_INTERFACE")}
 	if launch.OneHost {
 		config.Listen = "127.0.0.1:0"
 	}
 	rand.Read(config.Key[:])
+
+	config.Say = func(text string) {
+		// Under a launcher all ranks write to one terminal, where two voices are enough.
+		if config.Rank <= 1 || launch.Way == detect.Address {
+			fmt.Fprintf(os.Stderr, "gorun: rank %d: %s\n", config.Rank, text)
+		}
+	}
 
 	var store launcherStore
 	switch launch.Way {
@@ -73,14 +81,14 @@ func joinLaunch(ctx context.Context, launch detect.Launch) (*meshSession, error)
 		if store, err = pmi.Open(ctx, conn); err != nil {
 			return nil, err
 		}
-		config.Board = &storeBoard{store: store}
+		config.Board = &storeBoard{store: store, say: config.Say}
 	case detect.PMIx:
 		client, err := pmix.Open(ctx)
 		if err != nil {
 			return nil, err
 		}
 		store, config.Rank, config.Size = client, client.Rank(), client.Size()
-		config.Board = &storeBoard{store: store}
+		config.Board = &storeBoard{store: store, say: config.Say}
 	}
 	// After a failure the store stays open: the launcher takes an exit without a
 	// goodbye as the failure that it is.
@@ -111,25 +119,33 @@ type launcherStore interface {
 // storeBoard passes the invitation through a launcherStore.
 type storeBoard struct {
 	store   launcherStore
+	say     func(text string)
 	fetched []byte // Fetch is collective, so it cannot be repeated
 }
 
 const invitationKey = "gorun-invitation"
 
 func (b *storeBoard) Post(ctx context.Context, inv mesh.Invitation) error {
-	return explainStore(ctx, b.store.Publish(ctx, invitationKey, inv.Text()))
+	return b.await(ctx, func() error { return b.store.Publish(ctx, invitationKey, inv.Text()) })
 }
 
-func (b *storeBoard) Read(ctx context.Context) (_ mesh.Invitation, err error) {
+func (b *storeBoard) Read(ctx context.Context) (mesh.Invitation, error) {
 	if b.fetched == nil {
-		if b.fetched, err = b.store.Fetch(ctx, invitationKey); err != nil {
-			return mesh.Invitation{}, explainStore(ctx, err)
+		err := b.await(ctx, func() (err error) {
+			b.fetched, err = b.store.Fetch(ctx, invitationKey)
+			return err
+		})
+		if err != nil {
+			return mesh.Invitation{}, err
 		}
 	}
 	return mesh.ParseInvitation(b.fetched)
 }
 
-func explainStore(ctx context.Context, err error) error {
+// await runs a call that waits for every rank.
+func (b *storeBoard) await(ctx context.Context, call func() error) error {
+	defer time.AfterFunc(mesh.Patience, func() { b.say("still waiting for every rank to join the job") }).Stop()
+	err := call()
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("some rank did not join, and the launcher does not say which: %w", err)
 	}

@@ -39,12 +39,6 @@ func newMeshSession(ctx context.Context, launch detect.Launch, config mesh.Confi
 		default:
 		}
 	}
-	config.Say = func(text string) {
-		// Under srun all ranks write to one terminal, where two voices are enough.
-		if config.Rank <= 1 || launch.Way == detect.Address {
-			fmt.Fprintf(os.Stderr, "gorun: rank %d: %s\n", config.Rank, text)
-		}
-	}
 	if s.mesh, err = mesh.Join(ctx, config); err != nil {
 		return nil, err
 	}

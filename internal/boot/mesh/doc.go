@@ -51,8 +51,8 @@ const (
 	mendDelay = 100 * time.Millisecond
 	// lingerTime bounds the wait for a stopped neighbour to take our last words.
 	lingerTime = 2 * time.Second
-	// patience is how long a rank waits at the roll call before it says for whom.
-	patience = 20 * time.Second
+	// Patience is how long a rank waits at the roll call before it says for whom.
+	Patience = 20 * time.Second
 
 	// A host that answers no probe for silenceLimit has vanished. The kernel answers
 	// probes, so a rank that is stopped or busy has not.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,10 +83,10 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// addressesOf lists where listener may be reached, likeliest first. proven, if
+// addresses lists where this rank may be reached, likeliest first. proven, if
 // valid, is an address of this host that has carried a connection.
-func addressesOf(listener net.Listener, proven netip.Addr) ([]string, error) {
-	bound := addrPort(listener.Addr())
+func (m *Mesh) addresses(proven netip.Addr) ([]string, error) {
+	bound := addrPort(m.listener.Addr())
 	if !bound.Addr().IsUnspecified() {
 		return []string{bound.String()}, nil
 	}
@@ -111,7 +112,7 @@ func addressesOf(listener net.Listener, proven netip.Addr) ([]string, error) {
 			ip := prefix.Addr()
 			// An IPv6 link-local address means nothing without the caller's own zone.
 			if ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast() {
-				candidates = append(candidates, candidate{ip, addressCost(ifc.Name, ip, proven)})
+				candidates = append(candidates, candidate{ip, addressCost(ifc.Name, ip, proven, m.Prefer)})
 			}
 		}
 	}
@@ -127,7 +128,15 @@ func addressesOf(listener net.Listener, proven netip.Addr) ([]string, error) {
 }
 
 // addressCost only orders the attempts: the handshake decides who answered.
-func addressCost(name string, ip, proven netip.Addr) int {
+func addressCost(name string, ip, proven netip.Addr, prefer string) int {
+	for want := range strings.SplitSeq(prefer, ",") {
+		want = strings.TrimSpace(want)
+		named, _ := path.Match(want, name)
+		subnet, _ := netip.ParsePrefix(want)
+		if named || subnet.Contains(ip) || want == ip.String() {
+			return -1
+		}
+	}
 	for _, private := range []string{"docker", "br-", "virbr", "cni", "podman", "lxc", "kube-"} {
 		if strings.HasPrefix(name, private) {
 			return 3

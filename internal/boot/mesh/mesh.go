@@ -16,6 +16,7 @@ import (
 type Config struct {
 	Rank, Size int
 	Listen     string   // as for net.Listen
+	Prefer     string   // interfaces, patterns, subnets or addresses to offer first, with commas between
 	Key        [32]byte // what rank 0 puts in the invitation
 	Board      Board
 	MayBeStale bool // Board may show an earlier job's invitation at first

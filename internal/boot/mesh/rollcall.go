@@ -75,7 +75,7 @@ func (r *roll) attend(ctx context.Context, conn net.Conn, rank int, present fram
 
 // callRoll is rank 0's part. It returns the addresses of its own neighbours.
 func (m *Mesh) callRoll(ctx context.Context) (own []byte, neighbours [][]byte, err error) {
-	addresses, err := addressesOf(m.listener, netip.Addr{})
+	addresses, err := m.addresses(netip.Addr{})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -111,7 +111,7 @@ func (m *Mesh) callRoll(ctx context.Context) (own []byte, neighbours [][]byte, e
 }
 
 func (m *Mesh) awaitGuests(ctx context.Context, guests []*guest) error {
-	impatient := time.After(patience)
+	impatient := time.After(Patience)
 	for missing := m.Size - 1; missing > 0; {
 		select {
 		case <-impatient:
@@ -183,7 +183,7 @@ func (m *Mesh) answerRoll(ctx context.Context) (own []byte, neighbours [][]byte,
 		return nil, nil, err
 	}
 	defer func() { _ = conn.Close() }()
-	addresses, err := addressesOf(m.listener, addrPort(conn.LocalAddr()).Addr())
+	addresses, err := m.addresses(addrPort(conn.LocalAddr()).Addr())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -243,7 +243,7 @@ func (m *Mesh) reachRankZero(ctx context.Context) (net.Conn, [32]byte, error) {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !said && time.Since(start) > patience {
+		if !said && time.Since(start) > Patience {
 			said = true
 			m.Say(fmt.Sprintf("still waiting for rank 0 (%v)", last))
 		}
