@@ -1,5 +1,7 @@
 package contract
 
+import "errors"
+
 // Header opens every frame. A link carries it unchanged and reads only Urgency
 // and Flags&Reducing; the other fields mean what the engine says.
 type Header struct {
@@ -120,6 +122,12 @@ type Link interface {
 	// everything. No call of wake is running or begins after it returns.
 	Close() error
 }
+
+// Causes of Sink.Lost, for a link that can tell how a peer ended.
+var (
+	ErrLeft    = errors.New("it closed its link")
+	ErrCrashed = errors.New("it ended with its link open")
+)
 
 // Sink receives what a link has polled.
 type Sink interface {

@@ -1,0 +1,47 @@
+package contract
+
+import (
+	"sync/atomic"
+
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// MaxSeats is the number of communicators on which one rank can have run
+// collectives and not closed them.
+const MaxSeats = 8192
+
+// NoteSize is the size of each half of a seat's notes: a whole number of pairs of
+// cache lines, and no power of two, so that the ranks' flags spread over the cache.
+const NoteSize = 17 * 128
+
+// Board is memory that the ranks of one host share, where each has seats for
+// package team to meet in. Everything starts as zero.
+type Board interface {
+	// Tenant returns the word that says whose a seat is.
+	Tenant(rank, seat int) *atomic.Uint64
+
+	// Used returns the word that says how many of a rank's seats have had a tenant.
+	Used(rank int) *atomic.Uint32
+
+	// Seat returns 2×NoteSize bytes of notes, and scratch memory of one size for all.
+	// Both are aligned to 128 bytes.
+	Seat(rank, seat int) (notes, scratch []byte, err error)
+
+	// Vacate lets go of the pages behind the scratch memory of this rank's seat.
+	Vacate(seat int)
+
+	// Wake wakes those of these ranks whose link is armed at Quiet.
+	Wake(ranks []int)
+}
+
+// ErrNotAllocated is the error of Allocator.Free for any other slice.
+var ErrNotAllocated = fault.Invalid("buf is not the start of a slice from Alloc, or has been freed already")
+
+// Allocator gives out host memory that a Mapper can map.
+type Allocator interface {
+	Alloc(n int) ([]byte, error)
+
+	// Free takes back what Alloc returned, found by its first byte. Later use of it
+	// reaches no other data.
+	Free(b []byte) error
+}

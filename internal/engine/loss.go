@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// Exited passes on the launcher's word that a rank has left the job.
+func (e *Engine) Exited(rank int, crashed bool) {
+	e.mu.Lock()
+	defer e.unlock()
+	if e.stopped || rank == e.config.Rank || rank < 0 || rank >= len(e.peers) {
+		return
+	}
+	p := &e.peers[rank]
+	p.polite = p.polite || !crashed
+	p.doomed = crashed
+	if !p.gone {
+		p.Link.Exited(rank)
+		e.drain()
+	} else if e.judge(p) {
+		e.reviewAll()
+	}
+}
+
+// judge notes that a peer which is gone has crashed, if that is now known. A peer
+// that has sent anything says goodbye before it leaves.
+func (e *Engine) judge(p *peer) bool {
+	if p.crashed || p.polite || !p.doomed && !p.heard && !errors.Is(p.cause, contract.ErrCrashed) {
+		return false
+	}
+	p.crashed = true
+	e.crashed = append(e.crashed, p.rank)
+	return true
+}
+
+// lose fails everything that waits for p.
+func (e *Engine) lose(p *peer, cause error) {
+	if p.gone {
+		return
+	}
+	p.gone, p.cause = true, cause
+	p.polite = p.polite || errors.Is(cause, contract.ErrLeft)
+	e.judge(p)
+	e.trouble.Add(1)
+
+	for _, r := range p.held.items() {
+		p.held.remove(&r.entry)
+		e.fail(r, r.context.goneError(p))
+	}
+	for p.first != nil {
+		f := p.first
+		p.first = f.next
+		var err error
+		if f.request != nil {
+			err = f.request.context.goneError(p)
+		}
+		e.release(f, err)
+	}
+	for _, v := range p.offers {
+		e.consume(v)
+	}
+	for _, t := range slices.Clone(e.transfers.slots) {
+		if t != nil && t.peer == p {
+			e.interruptStaging(t)
+			e.conclude(t)
+		}
+	}
+	e.reviewAll()
+	if e.config.Gone != nil {
+		go e.config.Gone(p.rank)
+	}
+}
+
+// closedBy handles p's word that it has closed c, which follows the end of every
+// transfer that it had matched.
+func (c *Context) closedBy(p *peer) {
+	e := c.e
+	c.marks[p.rank] |= markClosed
+	e.trouble.Add(1)
+	if c.pending == 0 {
+		return
+	}
+	for _, r := range e.sends() {
+		if r.done.Load() || r.context != c || int(r.entry.pattern.source) != p.rank {
+			continue
+		}
+		e.withdraw(r, c.goneError(p))
+		if t := r.transfer; t != nil && !t.matched {
+			e.drop(t, c.goneError(p))
+		}
+	}
+	c.review()
+}
+
+func (e *Engine) reviewAll() {
+	for _, c := range e.contexts {
+		if c.pending > 0 {
+			c.review()
+		}
+	}
+}
+
+// review fails the receives that can no longer be matched.
+func (c *Context) review() {
+	for _, r := range slices.Concat(c.boxes[0].posted.items(), c.boxes[1].posted.items(), c.probes.items()) {
+		if err := c.hopeless(r, true); err != nil {
+			c.e.withdraw(r, err)
+		} else if r.entry.pattern.source == Any {
+			r.ask()
+		}
+	}
+}
+
+// hopeless returns why a receive that has found no message should not wait for
+// one. If final, the caller will fail it with that.
+func (c *Context) hopeless(r *Request, final bool) error {
+	e := c.e
+	if source := r.entry.pattern.source; source != Any {
+		p := &e.peers[source]
+		if err := c.absence(p); err != nil || r.mode&Collective != 0 {
+			return err
+		}
+		return c.blockage(p)
+	}
+	for _, rank := range e.crashed {
+		if c.marks[rank]&markReported == 0 && c.group.Place(rank) >= 0 {
+			if final {
+				c.marks[rank] |= markReported
+			}
+			return c.goneError(&e.peers[rank])
+		}
+	}
+	if size := c.group.Size(); size > 1 && c.survivor() == nil {
+		last := size - 1
+		if last == c.group.self {
+			last--
+		}
+		return fault.Blame(last, fault.ErrRankGone, "every other rank is gone")
+	}
+	if e.offersPeak >= e.config.OfferCap {
+		for _, member := range c.group.members {
+			if err := c.blockage(&e.peers[member]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// survivor returns another member that is not gone, or nil.
+func (c *Context) survivor() *peer {
+	for ; c.living < c.group.Size(); c.living++ {
+		if p := &c.e.peers[c.group.members[c.living]]; c.living != c.group.self && !c.lacks(p) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (c *Context) lacks(p *peer) bool { return p.gone || c.marks[p.rank]&markClosed != 0 }
+
+// absence returns an error if p has left the job or closed c.
+func (c *Context) absence(p *peer) error {
+	if !c.lacks(p) {
+		return nil
+	}
+	return c.goneError(p)
+}
+
+var errCap = errors.New("too many unmatched sends")
+
+// blockage returns an error if the cap on offers keeps p's next messages away.
+func (c *Context) blockage(p *peer) error {
+	if !p.capped || p.parked < c.e.config.OfferCap {
+		return nil
+	}
+	rank := c.group.Place(p.rank)
+	return fault.Blame(rank, errCap,
+		"rank %d has reached the cap of %d unmatched sends to this rank and holds back its later ones; receive earlier messages first",
+		rank, c.e.config.OfferCap)
+}
+
+func (c *Context) goneError(p *peer) error {
+	rank := c.group.Place(p.rank)
+	how := "can no longer be reached"
+	switch {
+	case p.crashed:
+		how = "ended without leaving the job"
+	case p.gone && p.polite:
+		how = "has left the job"
+	case c.marks[p.rank]&markClosed != 0:
+		how = "has closed this communicator"
+	}
+	if p.cause != nil && !p.polite && !errors.Is(p.cause, contract.ErrCrashed) {
+		how = fmt.Sprintf("%s (%v)", how, p.cause)
+	}
+	return fault.Blame(rank, fault.ErrRankGone, "rank %d is gone: it %s", rank, how)
+}

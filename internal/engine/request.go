@@ -1,0 +1,281 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+)
+
+// Mode varies a send or a receive.
+type Mode uint8
+
+const (
+	// Collective messages are matched apart from the user's, and need no credit.
+	// Their tag is the collective's number.
+	Collective Mode = 1 << iota
+	// Synchronous sends finish only once they are matched.
+	Synchronous
+	// Peek makes a receive a probe, which leaves the message where it is.
+	Peek
+
+	sending
+	idle      // its caller waits for it and nothing else
+	expectant // counted in Engine.expectant
+)
+
+// Message describes a send or a receive.
+type Message struct {
+	Buffer contract.Buffer
+	Type   elem.Type
+	Peer   int // in the context's group; Any for a receive
+	Tag    int
+	Mode   Mode
+
+	// Fanout is contract.Body.Fanout, for a send.
+	Fanout uint64
+	// Landing, if set, changes where a receive puts its data.
+	Landing *Landing
+}
+
+// Landing is a receive that does more than fill its buffer.
+type Landing struct {
+	// Make supplies the buffer, once the length is known.
+	Make func(n int) []byte
+
+	// Op, if not 0, stores With op the message in the buffer as the data lands.
+	// With may be the buffer.
+	Op   elem.Op
+	With []byte
+}
+
+// Status describes the message that a receive found.
+type Status struct {
+	Source, Tag, Len int
+	Type             elem.Type
+}
+
+// Request is a send or a receive. The zero Request is ready for one use.
+type Request struct {
+	entry   entry[Request] // its pattern is the peer and the tag; at the end, the message's
+	context *Context
+	buffer  contract.Buffer // at the end, only the message's Len
+	typ     elem.Type
+	order   uint64 // a receive's place among all; a send's fanout
+	mode    Mode
+	done    atomic.Bool
+	err     error
+
+	frame    *frame
+	transfer *transfer
+	sleepers *sleeper
+	extra    *extra
+}
+
+// extra is what few requests need.
+type extra struct {
+	landing *Landing
+	ctx     context.Context // withdraws the request, if it can end
+	stop    func() bool
+	channel chan struct{}
+}
+
+func (r *Request) extras() *extra {
+	if r.extra == nil {
+		r.extra = new(extra)
+	}
+	return r.extra
+}
+
+func (r *Request) landing() *Landing {
+	if r.extra == nil {
+		return nil
+	}
+	return r.extra.landing
+}
+
+func (r *Request) box() *mailbox { return &r.context.boxes[r.mode&Collective] }
+
+// Reached reports whether r has finished.
+func (r *Request) Reached() bool { return r.done.Load() }
+
+// Result returns the outcome of a finished request.
+func (r *Request) Result() (Status, error) {
+	if r.mode&sending != 0 || r.typ == 0 {
+		return Status{}, r.err
+	}
+	p := r.entry.pattern
+	return Status{r.context.group.Place(int(p.source)), int(p.tag), r.buffer.Len, r.typ}, r.err
+}
+
+// Target returns the peer and the tag that r names, either of which may be Any.
+// r must have finished.
+func (r *Request) Target() (peer, tag int) {
+	p := r.entry.pattern
+	if p.source == Any || r.context == nil {
+		return Any, int(p.tag)
+	}
+	return r.context.group.Place(int(p.source)), int(p.tag)
+}
+
+// Sending reports whether r is a send. r must have finished.
+func (r *Request) Sending() bool { return r.mode&sending != 0 }
+
+// open fills in r and counts it as pending.
+func (c *Context) open(r *Request, m *Message) {
+	source := Any
+	if m.Peer != Any {
+		source = c.group.members[m.Peer]
+	}
+	r.entry.pattern = pattern{int32(source), int32(m.Tag)}
+	r.context, r.buffer, r.typ, r.mode, r.order = c, m.Buffer, m.Type, m.Mode, m.Fanout
+	if m.Landing != nil {
+		r.extras().landing = m.Landing
+	}
+	c.pending++
+}
+
+// fail finishes a request that found no message.
+func (e *Engine) fail(r *Request, err error) {
+	r.typ = 0
+	e.finish(r, err)
+}
+
+func (e *Engine) finish(r *Request, err error) {
+	e.progress++
+	r.err, r.buffer = err, contract.Buffer{Len: r.buffer.Len}
+	if r.mode&expectant != 0 {
+		e.expectant--
+	}
+	if c := r.context; c != nil {
+		if c.pending--; c.closed && c.pending == 0 {
+			c.idle.Store(true)
+		}
+	}
+	x, sleepers := r.extra, r.sleepers
+	r.sleepers = nil
+	r.done.Store(true)
+	if err != nil {
+		e.failures.Add(1)
+	}
+	if x != nil {
+		if x.stop != nil {
+			x.stop()
+		}
+		if x.channel != nil {
+			close(x.channel)
+			e.observed--
+		}
+	}
+	for s := sleepers; s != nil; s = s.sibling {
+		s.signal()
+	}
+	if len(e.watchers) > 0 {
+		e.rouse()
+	}
+}
+
+// recycle returns a finished request of the engine's own.
+func (e *Engine) recycle(r *Request) {
+	x := r.extra
+	if x != nil {
+		*x = extra{}
+	}
+	*r = Request{extra: x}
+	e.free.requests.put(r)
+}
+
+// detach lets a pending request go on without its caller, until ctx ends.
+func (e *Engine) detach(ctx context.Context, r *Request) {
+	if r.done.Load() {
+		return
+	}
+	if r.mode&sending != 0 || r.buffer.Len > contract.MinBody || r.transfer != nil {
+		r.mode |= expectant
+		e.expectant++
+	}
+	if ctx.Done() != nil {
+		x := r.extras()
+		x.ctx = ctx
+		x.stop = context.AfterFunc(ctx, func() { e.Cancel(r, ctx.Err()) })
+	}
+}
+
+// Cancel withdraws r with err, unless it is matched. A send may need an answer
+// from its peer first, so r may still be pending afterwards.
+func (e *Engine) Cancel(r *Request, err error) {
+	e.mu.Lock()
+	defer e.unlock()
+	e.withdraw(r, err)
+}
+
+func (e *Engine) withdraw(r *Request, err error) {
+	switch {
+	case r.done.Load():
+	case r.mode&sending != 0:
+		e.withdrawSend(r, err)
+	case r.entry.item == nil: // matched
+	case r.mode&Peek != 0:
+		r.context.probes.remove(&r.entry)
+		e.fail(r, err)
+	default:
+		r.box().posted.remove(&r.entry)
+		e.fail(r, err)
+	}
+}
+
+// Wait waits for r, and reports false if ctx ends first.
+func (e *Engine) Wait(ctx context.Context, r *Request) bool {
+	if r.done.Load() {
+		return true
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	return e.wait(ctx, r)
+}
+
+// complete waits for r, which ctx withdraws if it ends before r is matched.
+func (e *Engine) complete(ctx context.Context, r *Request) {
+	if !r.done.Load() && !e.wait(ctx, r) {
+		e.withdraw(r, ctx.Err())
+		e.wait(context.Background(), r)
+	}
+}
+
+// Done returns a channel that is closed when r has finished.
+func (e *Engine) Done(r *Request) <-chan struct{} {
+	e.mu.Lock()
+	defer e.unlock()
+	x := r.extras()
+	if x.channel == nil {
+		x.channel = make(chan struct{})
+		if r.done.Load() {
+			close(x.channel)
+		} else {
+			e.observed++
+			r.ask()
+		}
+	}
+	return x.channel
+}
+
+// ask makes sure that r will fail if its peer has closed its context.
+func (r *Request) ask() {
+	c := r.context
+	if c == nil || r.done.Load() {
+		return
+	}
+	if source := r.entry.pattern.source; source != Any {
+		c.nudge(&c.e.peers[source])
+	} else if p := c.survivor(); p != nil {
+		c.nudge(p)
+	}
+}
+
+// Finish ends a Request that stands for other work than a message, such as Start's.
+func (e *Engine) Finish(r *Request, err error) {
+	e.mu.Lock()
+	defer e.unlock()
+	e.fail(r, err)
+}

@@ -1,0 +1,86 @@
+package engine
+
+import "time"
+
+// Limits that users may rely on.
+const (
+	// Budget is the memory that a rank spends on small messages that it has not
+	// received yet. Each sender has an equal share, and at least MinShare.
+	Budget   = 64 << 20
+	MinShare = 256 << 10
+
+	// EnvelopeCost is what each such message costs beyond its body.
+	EnvelopeCost = 192
+
+	// OfferCap is the number of unmatched sends beyond the budget that one rank
+	// may have announced to another.
+	OfferCap = 1 << 20
+
+	// MaxTag is the greatest tag.
+	MaxTag = 1<<31 - 1
+
+	// MaxNesting is how deep Start may nest: a context's lineage must fit a frame.
+	MaxNesting = 256
+)
+
+const (
+	// shortScan is how many entries matching looks through before it builds an
+	// index. Up to here a scan is cheaper than a map.
+	shortScan = 8
+
+	// poolSize bounds each free list: enough for a window of messages in flight.
+	poolSize = 256
+
+	// pooledBody is the longest body that a free envelope or frame keeps.
+	pooledBody = 16 << 10
+
+	// inlineMove is the longest copy that a call which does not wait makes itself.
+	// It takes about as long as waking a thread to do it.
+	inlineMove = 256 << 10
+
+	// borrowedMove is the longest copy that a waiting call makes for another
+	// request. Longer ones would delay its own return noticeably.
+	borrowedMove = 4 << 20
+
+	// reducingPiece is the longest frame that is combined as it lands, so that it
+	// is still in the cache by then.
+	reducingPiece = 128 << 10
+
+	// stagePiece is the unit in which device memory passes through pinned memory:
+	// long enough to hide the driver's cost for a copy.
+	stagePiece = 2 << 20
+
+	// flushFrames and drainRounds bound the work done under the lock at one time.
+	flushFrames = 32
+	drainRounds = 16
+)
+
+// How a call waits. Waking a parked rank takes about 40 µs.
+const (
+	// spinTime is spent without a system call by a rank that has a core of its own.
+	spinTime = 100 * time.Microsecond
+
+	// yieldTime is when it parks: the wake-up then adds 2% at most.
+	yieldTime = 2 * time.Millisecond
+
+	// crowdedYields is how often a rank that shares its core hands it over before
+	// it parks. Time is no measure there, since the others' turns fill it.
+	crowdedYields = 200
+
+	// goschedEvery is how often a yielding call lets other goroutines have its
+	// processor. More often would keep the scheduler's idle threads awake.
+	goschedEvery = 200 * time.Microsecond
+
+	// clockEvery is the number of spins between two looks at the clock.
+	clockEvery = 32
+
+	// quickSpins is how often a meeting is looked at before the lock is taken.
+	quickSpins = 256
+
+	// patience is how long a meeting waits before it asks the absent ranks whether
+	// they have closed the communicator.
+	patience = 50 * time.Millisecond
+
+	// lingerTime bounds the wait for goodbyes to leave, which a stopped peer blocks.
+	lingerTime = time.Second
+)

@@ -1,0 +1,6 @@
+package engine
+
+import "golang.org/x/sys/unix"
+
+// yield gives the core to another thread that wants it, and keeps Go's processor.
+func yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

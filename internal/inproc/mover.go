@@ -1,0 +1,89 @@
+package inproc
+
+import (
+	"encoding/binary"
+
+	"github.com/gorun/gorun/internal/contract"
+)
+
+// A Network is a contract.Mapper for host and device memory. A key is the number of
+// an exposed buffer, then 1 if it is Alloc memory. Only that counts as mappable, as
+// between processes.
+
+// divided is the length from which both sides copy.
+const divided = 64 << 10
+
+// Expose implements contract.Mover.
+func (n *Network) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
+	var mappable byte
+	if buf.Plain() && n.holds(buf) {
+		mappable = 1
+	}
+	x := &n.exposed
+	x.Lock()
+	defer x.Unlock()
+	x.count++
+	x.buffers[x.count] = buf
+	return append(binary.LittleEndian.AppendUint64(key, x.count), mappable), true
+}
+
+// Conceal implements contract.Mover.
+func (n *Network) Conceal(key []byte) {
+	n.exposed.Lock()
+	defer n.exposed.Unlock()
+	delete(n.exposed.buffers, binary.LittleEndian.Uint64(key))
+}
+
+// Divide implements contract.Mover.
+func (*Network) Divide(_ int, _ []byte, dst contract.Buffer, idle bool) int {
+	if idle && dst.Plain() && dst.Len >= divided {
+		return dst.Len / 2
+	}
+	return dst.Len
+}
+
+// Pull implements contract.Mover.
+func (n *Network) Pull(peer int, key []byte, offset int, dst contract.Buffer) error {
+	src, err := n.Map(peer, key, offset+dst.Len, dst)
+	if err != nil {
+		return err
+	}
+	return move(dst.Space, dst, src.Slice(offset, src.Len))
+}
+
+// Push implements contract.Mover.
+func (n *Network) Push(peer int, key []byte, offset int, src contract.Buffer) error {
+	dst, err := n.Map(peer, key, offset+src.Len, src)
+	if err != nil {
+		return err
+	}
+	return move(src.Space, dst.Slice(offset, dst.Len), src)
+}
+
+func move(space contract.Space, dst, src contract.Buffer) error {
+	if space == nil {
+		copy(dst.Bytes(), src.Bytes())
+		return nil
+	}
+	if err := space.Copy(dst, src); err != nil {
+		return err
+	}
+	return space.Wait()
+}
+
+// Site implements contract.Mapper.
+func (*Network) Site(key []byte) (uint64, bool) { return 0, key[8] == 1 }
+
+// Map implements contract.Mapper.
+func (n *Network) Map(_ int, key []byte, length int, _ contract.Buffer) (contract.Buffer, error) {
+	n.exposed.Lock()
+	defer n.exposed.Unlock()
+	buf, ok := n.exposed.buffers[binary.LittleEndian.Uint64(key)]
+	if !ok || length > buf.Len {
+		return contract.Buffer{}, contract.ErrRefused
+	}
+	return buf.Slice(0, length), nil
+}
+
+// Unmap implements contract.Mapper.
+func (*Network) Unmap(int, []byte) {}

@@ -1,0 +1,219 @@
+package shm
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// The first rank of a host makes the memfd and an eventfd for each rank, and passes
+// them over a socket in the abstract namespace, which leaves no file. Each side asks
+// the kernel who the other is, and deals only with the processes on the job's cards.
+
+// rightsPerMessage is below the kernel's limit of 253 descriptors in a message.
+const rightsPerMessage = 250
+
+// Door is where a rank would hand out the memory, should it be its host's first.
+type Door struct{ listener *net.UnixListener }
+
+// Listen opens a door. The caller closes it.
+func Listen() (*Door, error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@gorun-" + rand.Text()})
+	if err != nil {
+		return nil, err
+	}
+	return &Door{listener}, nil
+}
+
+// Card returns what the other ranks of this host need to know.
+func (d *Door) Card() []byte {
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(os.Getpid())), d.listener.Addr().String()...)
+}
+
+// Close closes the door. Links made through it live on.
+func (d *Door) Close() error { return d.listener.Close() }
+
+// Attach joins world rank self to the ranks that have a card, which is indexed by
+// world rank. singleCopy allows copies between the processes' own memory.
+func (d *Door) Attach(ctx context.Context, self int, cards [][]byte, singleCopy bool) (*Link, error) {
+	l := &Link{index: make([]int32, len(cards)), lock: -1, poke: make(chan struct{}, 1), stop: make(chan struct{})}
+	for rank, card := range cards {
+		if len(card) > 4 {
+			l.index[rank] = int32(len(l.peers))
+			l.peers = append(l.peers, peer{rank: rank, pid: int(binary.LittleEndian.Uint32(card))})
+			l.peers[len(l.peers)-1].forbidden.Store(!singleCopy)
+		}
+	}
+	if len(l.peers) > maxRanks {
+		return nil, fmt.Errorf("%d ranks on one host are more than the limit of %d", len(l.peers), maxRanks)
+	}
+	if l.self = int(l.index[self]); singleCopy {
+		l.admitSiblings()
+	}
+	if l.self == 0 {
+		return l, l.host(ctx, d.listener)
+	}
+	first := l.peers[0].rank
+	err := l.visit(ctx, string(cards[first][4:]))
+	if errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) {
+		err = fault.Blame(first, fault.ErrRankGone, "rank %d is gone: it ended before it had shared this host's memory", first)
+	}
+	return l, err
+}
+
+// open takes over the memfd and the bells, whether it succeeds or not.
+func (l *Link) open(fds []int) error {
+	segment, err := openSegment(fds[0], len(l.peers))
+	if err != nil {
+		closeAll(fds)
+		return err
+	}
+	l.segment, l.own, l.inbox = segment, &segment.statuses[l.self], &segment.queues[l.self]
+	for i := range l.peers {
+		l.peers[i].bell = fds[1+i]
+	}
+	l.bell = os.NewFile(uintptr(fds[1+l.self]), "doorbell")
+	l.heap.open(l.fd, l.self)
+	l.views.open()
+	if err := l.takeLock(); err != nil {
+		l.release()
+		return err
+	}
+	l.own.state.CompareAndSwap(absent, running)
+	return nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd)
+	}
+}
+
+// host makes everything, and serves it until every rank has it or has ended.
+func (l *Link) host(ctx context.Context, listener *net.UnixListener) error {
+	memory, err := createSegment(len(l.peers))
+	if err != nil {
+		return err
+	}
+	fds := []int{memory}
+	for range l.peers {
+		bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+		if err != nil {
+			closeAll(fds)
+			return fmt.Errorf("making a doorbell for each of %d ranks: %w", len(l.peers), err)
+		}
+		fds = append(fds, bell)
+	}
+	if err := l.open(fds); err != nil {
+		return err
+	}
+
+	var serving sync.WaitGroup
+	turns := make(chan struct{}, max(descriptorsInFlight/len(fds), 1))
+	var expected []int
+	for i := 1; i < len(l.peers); i++ {
+		expected = append(expected, i)
+	}
+	for err == nil && len(expected) > 0 {
+		_ = listener.SetDeadline(time.Now().Add(watchEvery))
+		var conn *net.UnixConn
+		if conn, err = listener.AcceptUnix(); errors.Is(err, os.ErrDeadlineExceeded) {
+			expected, err = slices.DeleteFunc(expected, func(i int) bool { return !l.lives(i) }), ctx.Err()
+		} else if err == nil {
+			pid := caller(conn)
+			if at := slices.IndexFunc(expected, func(i int) bool { return l.peers[i].pid == pid }); at < 0 {
+				_ = conn.Close()
+			} else {
+				expected = slices.Delete(expected, at, at+1)
+				turns <- struct{}{}
+				serving.Go(func() { serve(ctx, conn, fds); <-turns })
+			}
+		}
+	}
+	if serving.Wait(); err != nil {
+		_ = l.Close()
+	}
+	return err
+}
+
+// caller returns the process at the other end, or -1 if it is another user's.
+func caller(conn *net.UnixConn) int {
+	pid := -1
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if who, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && int(who.Uid) == os.Geteuid() {
+				pid = int(who.Pid)
+			}
+		})
+	}
+	return pid
+}
+
+// serve sends fds and waits until they have been received. A rank that fails here
+// fails to start, and is then found dead like any other.
+func serve(ctx context.Context, conn *net.UnixConn, fds []int) {
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	for some := range slices.Chunk(fds, rightsPerMessage) {
+		if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(some...), nil); err != nil {
+			return
+		}
+	}
+	if 2*len(fds)*len(fds) > descriptorsInFlight {
+		_, _ = conn.Read(make([]byte, 1))
+	}
+}
+
+func (l *Link) visit(ctx context.Context, address string) error {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: address})
+	for errors.Is(err, unix.EAGAIN) && ctx.Err() == nil { // its backlog is full
+		time.Sleep(pleadDelay)
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: address})
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if caller(conn) != l.peers[0].pid {
+		return io.EOF // the name has passed to another process
+	}
+	var fds []int
+	for len(fds) < 1+len(l.peers) {
+		more, err := receiveRights(conn)
+		if fds = append(fds, more...); err != nil {
+			closeAll(fds)
+			return cmp.Or(ctx.Err(), err)
+		}
+	}
+	return l.open(fds)
+}
+
+func receiveRights(conn *net.UnixConn) ([]int, error) {
+	control := make([]byte, unix.CmsgSpace(4*rightsPerMessage))
+	n, controlLen, flags, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil || n == 0 {
+		return nil, cmp.Or(err, io.EOF)
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if flags&unix.MSG_CTRUNC != 0 || len(fds) == 0 {
+		return fds, errors.New("too many open files for a doorbell to each rank of this host; raise `ulimit -n`")
+	}
+	return fds, nil
+}

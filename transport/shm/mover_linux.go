@@ -1,0 +1,116 @@
+package shm
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// A key is an address in its owner's process or, for Alloc memory, the allocation's
+// offset and size and the buffer's start within it. Its length tells which.
+const (
+	addressKey = 8
+	allocKey   = 24
+)
+
+func decodeAlloc(key []byte) (x extent, start int64) {
+	le := binary.LittleEndian
+	return extent{int64(le.Uint64(key)), int64(le.Uint64(key[8:]))}, int64(le.Uint64(key[16:]))
+}
+
+// Expose implements contract.Mover.
+func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
+	le := binary.LittleEndian
+	if x, start, ok := l.heap.locate(buf); ok {
+		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
+	}
+	return le.AppendUint64(key, buf.Address()), true
+}
+
+// Conceal implements contract.Mover.
+func (*Link) Conceal([]byte) {}
+
+// Divide implements contract.Mover.
+func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int {
+	_, _, mappable := l.heap.locate(dst)
+	pull, push := len(key) == allocKey, mappable
+	if pull == push && !pull && l.peers[l.index[rank]].forbidden.Load() {
+		return dst.Len
+	}
+	switch {
+	case pull == push && idle && dst.Len >= dividedCopy:
+		return dst.Len / 2 &^ 4095
+	case push && !pull && idle:
+		return 0 // the sender needs no system call
+	}
+	return dst.Len
+}
+
+// Pull implements contract.Mover.
+func (l *Link) Pull(rank int, key []byte, offset int, dst contract.Buffer) error {
+	err := l.copy(rank, key, offset, dst, false)
+	if len(key) == addressKey && !l.lives(int(l.index[rank])) {
+		return fault.ErrRankGone // its number may belong to another process by now
+	}
+	return err
+}
+
+// Push implements contract.Mover.
+func (l *Link) Push(rank int, key []byte, offset int, src contract.Buffer) error {
+	if len(key) == addressKey && !l.lives(int(l.index[rank])) {
+		return fault.ErrRankGone
+	}
+	return l.copy(rank, key, offset, src, true)
+}
+
+func (l *Link) copy(rank int, key []byte, offset int, local contract.Buffer, push bool) error {
+	if len(key) == addressKey {
+		return l.peers[l.index[rank]].copy(binary.LittleEndian.Uint64(key)+uint64(offset), local.Bytes(), push)
+	}
+	remote, err := l.Map(rank, key, offset+local.Len, local)
+	if err != nil {
+		return err
+	}
+	if push {
+		copyInPieces(remote.Bytes()[offset:], local.Bytes())
+	} else {
+		copyInPieces(local.Bytes(), remote.Bytes()[offset:])
+	}
+	l.Unmap(rank, key)
+	return nil
+}
+
+// copyInPieces is copy, which the collector need not wait out.
+func copyInPieces(dst, src []byte) {
+	for len(src) > 0 {
+		n := copy(dst, src[:min(len(src), 4*rawCopy)])
+		dst, src = dst[n:], src[n:]
+	}
+}
+
+// Site implements contract.Mapper.
+func (*Link) Site(key []byte) (uint64, bool) { return 0, len(key) == allocKey }
+
+// Map implements contract.Mapper.
+func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {
+	if len(key) != allocKey {
+		return contract.Buffer{}, contract.ErrRefused
+	}
+	x, start := decodeAlloc(key)
+	if x.offset < allocBase || start < 0 || start > x.size-int64(n) {
+		return contract.Buffer{}, fmt.Errorf("a key names %d bytes at %d of an allocation of %d", n, start, x.size)
+	}
+	memory, err := l.views.acquire(l.fd, x)
+	if err != nil {
+		return contract.Buffer{}, fmt.Errorf("%w: %w", contract.ErrRefused, err)
+	}
+	return contract.Host(memory[start:][:n]), nil
+}
+
+// Unmap implements contract.Mapper.
+func (l *Link) Unmap(_ int, key []byte) {
+	x, _ := decodeAlloc(key)
+	l.views.release(x)
+}

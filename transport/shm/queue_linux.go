@@ -1,0 +1,86 @@
+package shm
+
+import (
+	"sync/atomic"
+
+	"github.com/gorun/gorun/internal/contract"
+)
+
+// queue is a rank's one inbox, with many senders. Places are numbered for ever, and
+// place p uses cell p mod cells.
+//
+// A sender claims a place by compare-and-swap on tail, if it is less than cells
+// ahead of head. It fills the cell, then stores the flag, which names the place. The
+// receiver loads the flag of the place at its head, reads the cell, then stores head.
+// All of these are sequentially consistent atomics, so on arm64 too a cell is written
+// before its flag is seen, and read before it is claimed again.
+//
+// To sleep, the receiver stores its level and then looks at the flag; a sender stores
+// the flag and then looks at the level. One of them sees the other's store. A sender
+// that waits for room pairs wanted with head in the same way.
+type queue struct {
+	tail atomic.Uint64
+	_    [120]byte
+
+	head   atomic.Uint64
+	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
+	_      [116]byte
+
+	cells  [cells]cell
+	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
+}
+
+// cell is two cache lines. A body of up to 16 bytes shares the first with the flag.
+type cell struct {
+	flag   atomic.Uint64 // place+1 in the upper half, then the sender and the body's length
+	header contract.Header
+	inline [inlineSize]byte
+}
+
+const inlineSize = 128 - 8 - contract.HeaderSize
+
+func intent(receiver int, place uint64) uint64 { return uint64(receiver+1)<<48 | place&(1<<48-1) }
+
+// claim returns a place, or false if the queue is full. head is the sender's last
+// sight of q.head.
+func (q *queue) claim(head *uint64, own *status, receiver int) (uint64, bool) {
+	for {
+		place := q.tail.Load()
+		if int64(place-*head) >= cells {
+			if *head = q.head.Load(); int64(place-*head) >= cells {
+				own.intent = 0
+				return 0, false
+			}
+		}
+		own.intent = intent(receiver, place) // published by the swap
+		if q.tail.CompareAndSwap(place, place+1) {
+			return place, true
+		}
+	}
+}
+
+func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contract.Body) {
+	c := &q.cells[place%cells]
+	if body.Len > inlineSize {
+		body.CopyTo(q.bodies[place%cells][:])
+	} else if body.Len > 0 {
+		body.CopyTo(c.inline[:])
+	}
+	c.header = *h
+	c.flag.Store((place+1)<<32 | uint64(sender)<<16 | uint64(body.Len))
+}
+
+// filled returns the flag of a place, and whether its sender has stored it.
+func (q *queue) filled(place uint64) (uint64, bool) {
+	flag := q.cells[place%cells].flag.Load()
+	return flag, uint32(flag>>32) == uint32(place+1)
+}
+
+// read returns the frame at a filled place.
+func (q *queue) read(place, flag uint64) (sender int, h *contract.Header, body []byte) {
+	c, n := &q.cells[place%cells], int(uint16(flag))
+	if n > inlineSize {
+		return int(uint16(flag >> 16)), &c.header, q.bodies[place%cells][:n]
+	}
+	return int(uint16(flag >> 16)), &c.header, c.inline[:n]
+}

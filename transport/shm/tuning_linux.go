@@ -1,0 +1,57 @@
+package shm
+
+import "time"
+
+const (
+	// cells is the depth of a queue: two windows of the usual 64 messages.
+	cells = 128
+
+	// bodySize is the longest frame, so a piece of a stream stays in the first-level
+	// cache while it is copied.
+	bodySize = 16 << 10
+
+	// eagerSize is the longest message that is copied twice rather than once: up to
+	// here the second copy is cheaper than the system call.
+	eagerSize = 16 << 10
+
+	// scratchSize is a seat's memory for collectives: two halves, which together fit
+	// a second-level cache.
+	scratchSize = 1 << 20
+
+	// dividedCopy is the length from which a sender that is only waiting copies half.
+	// Below it, asking takes as long as the half.
+	dividedCopy = 32 << 10
+
+	// rawCopy is the longest copy between processes that keeps Go's processor, and so
+	// can hold up the collector.
+	rawCopy = 1 << 20
+
+	// longestCopy is what one system call is asked for: Linux stops short of 2 GiB.
+	longestCopy = 1 << 30
+
+	// mappings bounds the peers' allocations that stay mapped while not in use.
+	mappings = 1024
+
+	// pollCells bounds one poll, and headEvery is how often it shows its progress to
+	// the senders.
+	pollCells = 64
+	headEvery = 16
+
+	// patientRefusals is how often a sender finds a queue full before it wakes the
+	// receiver: about as long as a receiver that is polling takes to make room.
+	patientRefusals = 256
+
+	// pleadDelay is when a sender that has stopped trying does so.
+	pleadDelay = time.Millisecond
+
+	// watchEvery is how often a rank checks that the next one lives. gorun tells of a
+	// death at once; this serves under other launchers.
+	watchEvery = 200 * time.Millisecond
+
+	// descriptorsInFlight bounds what the first rank has sent and nobody has received,
+	// which counts against its limit on open files.
+	descriptorsInFlight = 512
+
+	// maxRanks keeps the allocation ranges within a file's size.
+	maxRanks = 4096
+)
