@@ -26,6 +26,10 @@ type cache struct {
 	device *verbs.Device
 	budget int // bytes that may be pinned
 
+	// Device memory that is also a page of the host may be a mere shadow, as with
+	// OpenCL's shared virtual memory. The card would accept it, and move the shadow.
+	onlyOnDevice func(addr uint64) bool
+
 	mu     sync.Mutex
 	recent *simplelru.LRU[uint64, *registration] // by address
 	live   map[uint32]*registration              // by remote key: remembered, in use, or both
@@ -48,7 +52,7 @@ type registration struct {
 }
 
 func newCache(device *verbs.Device, budget int) *cache {
-	c := &cache{device: device, budget: budget, live: map[uint32]*registration{}}
+	c := &cache{device: device, budget: budget, onlyOnDevice: noHostPage, live: map[uint32]*registration{}}
 	c.recent, _ = simplelru.NewLRU(cacheEntries, c.evicted) // fails only for a size of 0
 	return c
 }
@@ -72,7 +76,10 @@ func (c *cache) acquire(buf contract.Buffer, mustWrite bool) *registration {
 		r.users++
 		return r
 	}
-	if r = c.register(buf.Address(), buf.Len, mustWrite); r == nil {
+	if buf.Plain() || c.onlyOnDevice(buf.Addr) {
+		r = c.register(buf.Address(), buf.Len, mustWrite)
+	}
+	if r == nil {
 		c.refusals++
 		return nil
 	}

@@ -7,4 +7,5 @@ import "errors"
 func mapMemory(int) ([]byte, error) { return nil, errors.New("verbs need Linux") }
 func unmapMemory([]byte)            {}
 func memlockLimit() int             { return 0 }
+func noHostPage(uint64) bool        { return false }
 func yieldCore()                    {}

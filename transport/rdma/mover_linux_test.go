@@ -210,7 +210,9 @@ func TestReadOnlyMemory(t *testing.T) {
 
 type someDevice struct{ contract.Space }
 
-// To a card that cannot reach it, device memory is a mapping without access.
+// The stand-in reaches only host pages. So a mapping without access plays device
+// memory that the card refuses, and one with access both a shadow and, once the check
+// for shadows is off, device memory that the card accepts.
 func TestDeviceMemory(t *testing.T) {
 	simulate(t)
 	a, b := startPair(t)
@@ -219,6 +221,12 @@ func TestDeviceMemory(t *testing.T) {
 	}
 	src, dst := mapped(t, 1<<16), mapped(t, 1<<16)
 	copy(src, noise(len(src)))
+	if _, ok := a.Device().Expose(nil, onDevice(src)); ok {
+		t.Error("a shadow in host memory was exposed")
+	}
+	for _, n := range []*node{a, b} {
+		n.cache.onlyOnDevice = func(uint64) bool { return true }
+	}
 	key, ok := a.Device().Expose(nil, onDevice(src))
 	if !ok {
 		t.Fatal("memory that the card reaches was not exposed")
@@ -226,7 +234,9 @@ func TestDeviceMemory(t *testing.T) {
 	if check(t, b.Device().Pull(0, key, 0, onDevice(dst))); !bytes.Equal(dst, src) {
 		t.Error("device memory was read wrongly")
 	}
-	check(t, unix.Mprotect(dst, unix.PROT_NONE))
+	if check(t, unix.Mprotect(dst, unix.PROT_NONE)); !noHostPage(addressOf(dst)) {
+		t.Error("memory without access passes for a host page")
+	}
 	if err := b.Device().Pull(0, key, 0, onDevice(dst)); !errors.Is(err, contract.ErrRefused) {
 		t.Errorf("Pull into memory out of reach: %v", err)
 	}
