@@ -99,12 +99,12 @@ func (c *cache) find(buf contract.Buffer) *registration {
 	}
 	addr := buf.Address()
 	covers := func(r *registration) bool {
-		return r.remembered && r.addr <= addr && addr+uint64(buf.Len) <= r.addr+uint64(r.len) && r.object.Value() != nil
+		return r.addr <= addr && addr+uint64(buf.Len) <= r.addr+uint64(r.len) && r.object.Value() != nil
 	}
 	if r, ok := c.recent.Get(addr); ok && covers(r) {
 		return r
 	}
-	for _, r := range c.live {
+	for _, r := range c.recent.Values() {
 		if covers(r) {
 			c.recent.Get(r.addr)
 			return r
@@ -115,10 +115,10 @@ func (c *cache) find(buf contract.Buffer) *registration {
 
 // register pins memory for one user, and drops idle registrations to make room.
 func (c *cache) register(addr uint64, n int, mustWrite bool) *registration {
-	size, busy := pagesOf(addr, n), 0
-	for _, r := range c.live {
-		if r.users > 0 {
-			busy += pagesOf(r.addr, r.len)
+	size, busy := pagesOf(addr, n), c.pinned
+	for _, r := range c.recent.Values() {
+		if r.users == 0 {
+			busy -= pagesOf(r.addr, r.len)
 		}
 	}
 	if busy+size > c.budget {
