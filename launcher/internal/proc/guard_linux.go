@@ -23,9 +23,9 @@ const (
 	sweepPatience = 2 * time.Second
 )
 
-// Guard clears up after a job's ranks on one host. A process of its own does
-// the same if this one is killed: a parent-death signal reaches only children,
-// and not what they have started.
+// Guard clears up after a set of children, such as a host's ranks. A process of
+// its own does the same if this one is killed: a parent-death signal reaches only
+// children, and not what they have started.
 type Guard struct {
 	mark, dir string
 	orders    *os.File // to the process: a group to add, or its negative to drop
@@ -97,7 +97,7 @@ func (g *Guard) Signal(signal syscall.Signal, spare map[int]bool) {
 // Finish kills and removes whatever is left.
 func (g *Guard) Finish() {
 	g.Signal(syscall.SIGKILL, nil)
-	remove(g.dir)
+	remove(g.dir) // while the process can still finish this for us
 	if pid := <-g.pid; pid != 0 {
 		select {
 		case <-g.ended:
@@ -111,6 +111,7 @@ func (g *Guard) Finish() {
 	defer g.mu.Unlock()
 	if !childless() {
 		sweep(g.groups, g.mark)
+		remove(g.dir)
 	}
 	clear(g.groups)
 }
@@ -131,8 +132,8 @@ func RunGuard(orders io.Reader, mark, dir string) {
 			delete(groups, int(-group))
 		}
 	}
-	remove(dir)
 	sweep(groups, mark)
+	remove(dir)
 }
 
 func remove(dir string) {

@@ -2,6 +2,8 @@ package program
 
 import (
 	"bufio"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -33,10 +35,10 @@ func IsSource(name string) bool {
 // Build is an executable that the go command keeps for us.
 //
 // It is `go run -exec`, with a program that only tells us the path and waits
-// for its stdin to end. So even the link is cached, and go removes its own files
-// however gorun ends.
+// for its stdin to end. Unlike go build, that caches the link too.
 type Build struct {
 	Path  string
+	guard *proc.Guard // of go and its work directory, which it leaves if interrupted
 	hold  *os.File
 	ended chan struct{}
 }
@@ -44,41 +46,19 @@ type Build struct {
 // StartBuild builds the Go source name, with the compiler's messages on stderr.
 // It gives up when a signal comes.
 func StartBuild(r *proc.Reaper, name string, signals <-chan os.Signal) (*Build, *Error) {
-	failed := func(err error) *Error {
-		return &Error{fmt.Sprintf("cannot build %s: %v", name, err), control.StatusFailed}
-	}
 	goCommand, problem := Find("go", os.Getenv("PATH"))
 	if problem != nil {
 		return nil, &Error{name + " is Go source, and the go command is not on PATH: install Go, or name a built program", control.StatusNotFound}
 	}
-	// From the source's own directory, so that it may be in another module.
-	dir, target := name, "."
-	if info, err := os.Stat(name); err == nil && !info.IsDir() {
-		dir, target = filepath.Dir(name), "./"+filepath.Base(name)
-	}
-	hold, stdin, err := proc.PipeTo()
+	b := &Build{ended: make(chan struct{})}
+	answer, err := b.start(r, goCommand, name)
 	if err != nil {
-		return nil, failed(err)
-	}
-	b := &Build{hold: hold, ended: make(chan struct{})}
-	answer, stdout, err := proc.PipeFrom()
-	if err != nil {
-		return nil, failed(err)
+		if b.guard != nil {
+			b.guard.Finish()
+		}
+		return nil, &Error{fmt.Sprintf("cannot build %s: %v", name, err), control.StatusFailed}
 	}
 	defer func() { _ = answer.Close() }()
-	// Descriptor 3 stands for this executable, whose path may be gone or need quoting.
-	self, err := os.Open(proc.Self)
-	if err != nil {
-		return nil, failed(err)
-	}
-	defer func() { _ = self.Close() }()
-	pid, err := r.Start(goCommand, []string{"go", "run", "-exec", "/proc/self/fd/3 " + HoldRole, target}, &syscall.ProcAttr{
-		Dir: dir, Env: os.Environ(), Files: []uintptr{uintptr(stdin), uintptr(stdout), 2, self.Fd()},
-	}, func(syscall.WaitStatus) { close(b.ended) })
-	proc.Close(stdin, stdout)
-	if err != nil {
-		return nil, failed(err)
-	}
 
 	paths := make(chan string, 1)
 	go func() {
@@ -88,7 +68,7 @@ func StartBuild(r *proc.Reaper, name string, signals <-chan os.Signal) (*Build, 
 	select {
 	case b.Path = <-paths:
 	case signal := <-signals:
-		_ = syscall.Kill(pid, syscall.SIGINT) // the one on which go clears up
+		b.guard.Signal(syscall.SIGKILL, nil)
 		b.Close()
 		number, _ := signal.(syscall.Signal)
 		return nil, &Error{"interrupted while building " + name, control.StatusSignal + int(number)}
@@ -100,10 +80,49 @@ func StartBuild(r *proc.Reaper, name string, signals <-chan os.Signal) (*Build, 
 	return b, nil
 }
 
-// Close lets go remove the executable, unless that is in its cache.
+// start runs go, and returns its stdout.
+func (b *Build) start(r *proc.Reaper, goCommand, name string) (*os.File, error) {
+	// From the source's own directory, so that it may be in another module.
+	dir, target := name, "."
+	if info, err := os.Stat(name); err == nil && !info.IsDir() {
+		dir, target = filepath.Dir(name), "./"+filepath.Base(name)
+	}
+	work, err := os.MkdirTemp(os.Getenv("GOTMPDIR"), "gorun.")
+	if err != nil {
+		return nil, err
+	}
+	work = absolute(work)
+	if b.guard, err = proc.NewGuard(r, "GOTMPDIR="+work, work); err != nil {
+		return nil, errors.Join(err, os.Remove(work))
+	}
+	hold, stdin, errHold := proc.PipeTo()
+	answer, stdout, errAnswer := proc.PipeFrom()
+	defer proc.Close(stdin, stdout)
+	// Descriptor 3 stands for this executable, whose path may be gone or need quoting.
+	self, errSelf := os.Open(proc.Self)
+	defer func() { _ = self.Close() }()
+	if err := cmp.Or(errHold, errAnswer, errSelf); err != nil {
+		return nil, err
+	}
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GOTMPDIR=") })
+	pid, err := r.Start(goCommand, []string{"go", "run", "-exec", "/proc/self/fd/3 " + HoldRole, target}, &syscall.ProcAttr{
+		Dir: dir, Env: append(env, "GOTMPDIR="+work),
+		Files: []uintptr{uintptr(stdin), uintptr(stdout), 2, self.Fd()},
+		Sys:   &syscall.SysProcAttr{Setpgid: true}, // Ctrl-C is for the ranks
+	}, func(syscall.WaitStatus) { close(b.ended) })
+	if err != nil {
+		return nil, err
+	}
+	b.guard.Add(pid)
+	b.hold = hold
+	return answer, nil
+}
+
+// Close removes the executable, unless that is in go's cache.
 func (b *Build) Close() {
 	_ = b.hold.Close()
 	<-b.ended
+	b.guard.Finish()
 }
 
 // Hold is what go runs in place of the executable at path.
