@@ -23,7 +23,7 @@ var palette = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 
 // plot draws a panel for each kind of work: the ratio against the size, both on logarithmic scales.
 type plot struct {
-	strings.Builder
+	svg       strings.Builder
 	res       *results
 	subject   *contestant
 	sizes     []int
@@ -67,10 +67,10 @@ func (res *results) writePlot(path string) error {
 		p.addf(`</g>`)
 	}
 	p.addf(`</svg>`)
-	return os.WriteFile(path, []byte(p.String()), 0o644)
+	return os.WriteFile(path, []byte(p.svg.String()), 0o644)
 }
 
-func (p *plot) addf(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+func (p *plot) addf(format string, args ...any) { fmt.Fprintf(&p.svg, format+"\n", args...) }
 
 func (p *plot) logRatio(r row) float64 {
 	y := math.Log2(p.res.ratio(p.subject, r))

@@ -63,9 +63,9 @@ func Parse(text string) (Loop, error) {
 		return Loop{}, fmt.Errorf("a loop of %d bytes is longer than the limit of %d", len(text), maxText)
 	}
 	var l Loop
-	var alloc, rewrite int
-	_, err := fmt.Sscanf(strings.ReplaceAll(text, ":", " "), format, &l.Op, &l.Metric, &l.Bytes, &alloc, &rewrite, &l.Budget)
-	l.Alloc, l.Rewrite, l.Budget = alloc == 1, rewrite == 1, l.Budget*time.Microsecond
+	var alloc, rewrite, micros int
+	_, err := fmt.Sscanf(strings.ReplaceAll(text, ":", " "), format, &l.Op, &l.Metric, &l.Bytes, &alloc, &rewrite, &micros)
+	l.Alloc, l.Rewrite, l.Budget = alloc == 1, rewrite == 1, time.Duration(micros)*time.Microsecond
 	if err != nil || l.String() != text || l.Bytes < 0 || l.Bytes > MaxBytes || l.Budget < 0 || l.Budget > MaxBudget {
 		return Loop{}, fmt.Errorf("loop %q: want OP:METRIC:BYTES:ALLOC:REWRITE:MICROSECONDS, within %d bytes and %v",
 			text, MaxBytes, MaxBudget)
