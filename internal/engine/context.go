@@ -70,8 +70,8 @@ type Context struct {
 	lineage lineage
 	group   *Group
 
-	// Name says which communicator this is. Its maker sets it before any use.
-	Name func() string
+	// Name says which communicator this is.
+	Name string
 
 	inCollective atomic.Bool
 	troubled     atomic.Bool // closed or broken
@@ -130,26 +130,26 @@ func (c *Context) Prepare(seq uint64) *Context {
 }
 
 // Adopt gives a prepared context its members.
-func (c *Context) Adopt(g *Group) {
+func (c *Context) Adopt(g *Group, name string) {
 	c.e.mu.Lock()
 	defer c.e.unlock()
-	c.group = g
+	c.group, c.Name = g, name
 	if c.broken != nil {
 		c.spread()
 	}
 }
 
-// Spawn makes c's next child with the same members, without a message. It also
-// returns the child's number.
-func (c *Context) Spawn() (*Context, uint64, error) {
+// Spawn makes c's next child with the same members, without a message, and names
+// it by its number.
+func (c *Context) Spawn(name func(number uint64) string) (*Context, error) {
 	e := c.e
 	e.mu.Lock()
 	defer e.unlock()
 	if err := c.refusal(); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if len(c.lineage.path) >= MaxNesting {
-		return nil, 0, fault.Invalid("Start is nested more than %d deep", MaxNesting)
+		return nil, fault.Invalid("Start is nested more than %d deep", MaxNesting)
 	}
 	l := lineage{c.lineage.root, append(slices.Clone(c.lineage.path), c.starts)}
 	c.starts++
@@ -159,11 +159,11 @@ func (c *Context) Spawn() (*Context, uint64, error) {
 	} else {
 		e.foretold = slices.DeleteFunc(e.foretold, func(f *Context) bool { return f == child })
 	}
-	child.group, child.made = c.group, true
+	child.group, child.made, child.Name = c.group, true, name(c.starts)
 	if child.broken != nil {
 		child.spread()
 	}
-	return child, c.starts, nil
+	return child, nil
 }
 
 // refusal returns why no call may start on c, or nil.

@@ -54,6 +54,7 @@ type Engine struct {
 	trouble atomic.Uint64
 	// failures counts the requests that have finished with an error.
 	failures atomic.Uint64
+	fanouts  atomic.Uint64
 	// company says that several goroutines are spinning.
 	company atomic.Bool
 	// stalled says that there is a backlog.
@@ -120,7 +121,7 @@ func New(config Config) *Engine {
 		}
 	}
 	e.world = e.newContext(lineage{root: worldID})
-	e.world.group, e.world.made = NewGroup(members, config.Rank), true
+	e.world.group, e.world.made, e.world.Name = NewGroup(members, config.Rank), true, "world"
 
 	e.mu.Lock()
 	for _, link := range e.links {
@@ -135,6 +136,9 @@ func (e *Engine) World() *Context { return e.world }
 
 // Route returns the way to a rank of the world.
 func (e *Engine) Route(rank int) *contract.Route { return &e.peers[rank].Route }
+
+// Fanout returns a new value for Message.Fanout.
+func (e *Engine) Fanout() uint64 { return e.fanouts.Add(1) }
 
 // Note sends a short message to a peer's Config.Noted.
 func (e *Engine) Note(rank int, note []byte) {

@@ -109,6 +109,9 @@ func (r *Request) Result() (Status, error) {
 	return Status{r.context.group.Place(int(p.source)), int(p.tag), r.buffer.Len, r.typ}, r.err
 }
 
+// Err returns the error of a finished request.
+func (r *Request) Err() error { return r.err }
+
 // Target returns the peer and the tag that r names, either of which may be Any.
 // r must have finished.
 func (r *Request) Target() (peer, tag int) {

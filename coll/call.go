@@ -1,0 +1,140 @@
+package coll
+
+import (
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+)
+
+// Verb is the name of a collective, as its caller knows it.
+type Verb uint8
+
+// The verbs. Those that have no Shape of their name are built from others.
+const (
+	Barrier Verb = iota + 1
+	Bcast
+	Gather
+	Scatter
+	Allgather
+	Alltoall
+	Reduce
+	Allreduce
+	ReduceScatter
+	Scan
+	Exscan
+	Dup
+	Split
+)
+
+var verbNames = [...]string{
+	Barrier: "Barrier", Bcast: "Bcast", Gather: "Gather", Scatter: "Scatter", Allgather: "Allgather",
+	Alltoall: "Alltoall", Reduce: "Reduce", Allreduce: "Allreduce", ReduceScatter: "ReduceScatter",
+	Scan: "Scan", Exscan: "Exscan", Dup: "Dup", Split: "Split",
+}
+
+func (v Verb) String() string {
+	if int(v) >= len(verbNames) || v == 0 {
+		return "an unknown collective"
+	}
+	return verbNames[v]
+}
+
+// Call is one rank's arguments to a collective, which it has checked as far as it can
+// alone.
+type Call struct {
+	// Verb is what the user called, and Shape the verb from Barrier to Exscan that
+	// says how the data moves.
+	Verb, Shape Verb
+
+	// Dst and Src are contiguous, and empty where this rank has no use for them. A
+	// broadcast has its buffer as Src on the root, and as Dst elsewhere.
+	Dst, Src contract.Buffer
+
+	// Unit is the length that all ranks must agree on: what one rank has for another,
+	// or the whole input of a reduction.
+	Unit int
+	Type elem.Type
+	Op   elem.Op
+	Root int
+
+	// Inside is 1 more than where Dst starts in Src, for a ReduceScatter in place.
+	Inside int
+
+	// Invalid is what is wrong with the arguments, or nil. The rank still takes part in
+	// the opening, so that the others learn of it.
+	Invalid error
+}
+
+func (c *Call) reduces() bool  { return c.Shape >= Reduce }
+func (c *Call) fromRoot() bool { return c.Shape == Bcast || c.Shape == Scatter }
+func (c *Call) toRoot() bool   { return c.Shape == Gather || c.Shape == Reduce }
+
+// split says that Src has a part for each rank, and joined that Dst has one from each.
+func (c *Call) split() bool  { return c.Shape == Scatter || c.Shape == Alltoall }
+func (c *Call) joined() bool { return c.Shape == Gather || c.Shape == Allgather || c.Shape == Alltoall }
+
+func (c *Call) sends(rank int) bool { return !c.fromRoot() || rank == c.Root }
+
+func (c *Call) receives(rank int) bool {
+	switch c.Shape {
+	case Bcast:
+		return rank != c.Root
+	case Exscan:
+		return rank != 0
+	default:
+		return !c.toRoot() || rank == c.Root
+	}
+}
+
+// offsets returns where the part that one rank has for another lies in their buffers.
+func (c *Call) offsets(from, to int) (src, dst int) {
+	if c.split() {
+		src = to * c.Unit
+	}
+	if c.joined() {
+		dst = from * c.Unit
+	}
+	return src, dst
+}
+
+// inputs returns how many of n ranks, from the first, go into a rank's result.
+func (c *Call) inputs(rank, n int) int {
+	switch c.Shape {
+	case Scan:
+		return rank + 1
+	case Exscan:
+		return rank
+	default:
+		return n
+	}
+}
+
+func (c *Call) inPlace() bool { return Overlap(c.Dst, c.Src) }
+
+// Overlap reports whether two contiguous buffers have a byte in common.
+func Overlap(a, b contract.Buffer) bool {
+	return a.Len > 0 && b.Len > 0 && (a.Space == nil) == (b.Space == nil) &&
+		a.Address() < b.Address()+uint64(b.Len) && b.Address() < a.Address()+uint64(a.Len)
+}
+
+func (c *Call) onDevice() bool { return c.Src.Space != nil || c.Dst.Space != nil }
+
+// space returns the queue for the call's work on a device, or nil.
+func (c *Call) space() contract.Space {
+	if c.Dst.Space != nil {
+		return c.Dst.Space
+	}
+	return c.Src.Space
+}
+
+// share returns the bounds of part i of n of length bytes, cut at cache lines.
+func share(length, n, i int) (lo, hi int) {
+	each := ((length+n-1)/n + 63) &^ 63
+	return min(i*each, length), min((i+1)*each, length)
+}
+
+// place copies src to dst, unless it is there already.
+func place(dst, src []byte) {
+	if len(src) > 0 && &dst[0] != &src[0] {
+		copy(dst, src)
+	}
+}

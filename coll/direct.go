@@ -1,0 +1,195 @@
+package coll
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// Where a host's ranks can reach each other's buffers, they open with keys, work on
+// the buffers where they lie, and meet again to say how that went. This serves host and
+// device memory alike.
+
+// key is a rank's note in that opening: the lengths of two keys, a byte for inPlace,
+// then the keys. A key is empty if the rank has no such buffer.
+type key struct {
+	src, dst []byte
+	inPlace  bool // the buffers overlap
+	worker   int  // the rank that does this one's work
+}
+
+// How a rank's work went, from best to worst.
+const (
+	workDone    = iota
+	workRefused // nothing is harmed, and staging will do
+	workFailed
+)
+
+// prefersKeys reports whether this rank would rather not stage a call in host memory.
+func (g *Group) prefersKeys(call *Call) bool {
+	if call.Unit < g.Table.mapped || overwritesInput(call) {
+		return false
+	}
+	return g.copiesOnce(call) || g.mappable(call.Src) && g.mappable(call.Dst)
+}
+
+// overwritesInput reports whether one rank's work would overwrite another's input.
+func overwritesInput(call *Call) bool {
+	return call.Shape == Alltoall && call.inPlace()
+}
+
+// copiesOnce reports whether a copy between processes beats two through scratch memory.
+func (g *Group) copiesOnce(call *Call) bool {
+	oneReader := call.split() || call.Shape == Gather || len(g.local.ranks) == 2
+	return !call.reduces() && oneReader && call.Unit >= g.Table.singleCopy
+}
+
+func (g *Group) mappable(buf contract.Buffer) bool {
+	if buf.Len == 0 {
+		return true
+	}
+	text, ok := g.Host.Expose(g.team.Note()[:0], buf)
+	if ok {
+		_, ok = g.Host.Site(text)
+		g.Host.Conceal(text)
+	}
+	return ok
+}
+
+// direct runs a call on the ranks' own buffers. It reports false, on every rank, if it
+// has to be staged instead.
+func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
+	mapper, w := g.Host, wayHost
+	if call.onDevice() {
+		mapper, w = g.Device, wayDevice
+	}
+	body := g.team.Note()[call.bodyStart():]
+	var own [2][]byte
+	at := 3
+	if body[2] = 0; call.inPlace() {
+		body[2] = 1
+	}
+	for i, buf := range [2]contract.Buffer{call.Src, call.Dst} {
+		if buf.Len > 0 {
+			text, ok := mapper.Expose(body[at:at], buf)
+			if !ok {
+				w = wayNone
+				break
+			}
+			own[i] = append(g.scratch.own[i][:0], text...)
+			copy(body[at:], text)
+		}
+		body[i], at = byte(len(own[i])), at+len(own[i])
+	}
+	defer func() {
+		for _, text := range own {
+			if text != nil {
+				mapper.Conceal(text)
+			}
+		}
+	}()
+
+	alike, err := g.open(ctx, call, w, 0)
+	if err != nil || !alike || w == wayNone {
+		return false, err
+	}
+	mappable := g.readKeys(call, mapper)
+	switch {
+	case mappable:
+		return g.mapped(call, mapper)
+	case w == wayHost && g.copiesOnce(call):
+		return g.settle(g.move(call))
+	}
+	return false, nil
+}
+
+// readKeys fills scratch.keys from the notes, and reports whether all can be mapped.
+func (g *Group) readKeys(call *Call, mapper contract.Mapper) bool {
+	s := &g.scratch
+	s.keys, s.sites, s.text = s.keys[:0], s.sites[:0], s.text[:0]
+	all := true
+	for member := range g.local.ranks {
+		// The keys are copied, since they are needed after further meetings.
+		body := g.noteOf(member)[call.bodyStart():]
+		srcLen, dstLen, at := int(body[0]), int(body[1]), len(s.text)
+		s.text = append(s.text, body[3:3+srcLen+dstLen]...)
+		k := key{src: s.text[at : at+srcLen], dst: s.text[at+srcLen:], inPlace: body[2] != 0, worker: member}
+		var site uint64
+		for _, text := range [2][]byte{k.dst, k.src} {
+			if len(text) > 0 {
+				var ok bool
+				site, ok = mapper.Site(text)
+				all = all && ok
+			}
+		}
+		if site != 0 {
+			if first := slices.Index(s.sites, site); first >= 0 {
+				k.worker = first
+			}
+		}
+		s.keys, s.sites = append(s.keys, k), append(s.sites, site)
+	}
+	return all
+}
+
+// settle meets to tell how each rank's work went. It reports whether all of it is done.
+func (g *Group) settle(err error) (bool, error) {
+	own := byte(workDone)
+	if errors.Is(err, contract.ErrRefused) {
+		own, err = workRefused, nil
+	} else if err != nil {
+		own = workFailed
+	}
+	g.team.Note()[0] = own
+	if lost := g.team.Rejoin(); lost != nil {
+		return false, lost
+	}
+	done := true
+	for member, rank := range g.local.ranks {
+		outcome := g.noteOf(member)[0]
+		if done = done && outcome == workDone; outcome == workFailed && err == nil {
+			err = fault.Blame(rank, errWork, "rank %d could not do its part of the work", rank)
+		}
+	}
+	return done, err
+}
+
+var errWork = errors.New("another rank's work failed")
+
+func (g *Group) worldRank(member int) int { return g.context.Group().World(g.local.ranks[member]) }
+
+// move copies each part straight from one process to another. The root of a gather
+// would have all the work, so there the senders do it. A broadcast between two ranks
+// is shared by both.
+func (g *Group) move(call *Call) error {
+	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
+	pulled := call.Unit
+	if call.Shape == Gather {
+		pulled = 0
+	} else if call.Shape == Bcast && n == 2 {
+		_, pulled = share(call.Unit, 2, 0)
+	}
+	for i := range n {
+		other := (self + i) % n
+		var err error
+		if call.sends(other) && call.receives(self) {
+			src, dst := call.offsets(other, self)
+			if other == self {
+				place(call.Dst.Bytes()[dst:], call.Src.Bytes()[src:src+call.Unit])
+			} else if pulled > 0 {
+				err = g.Host.Pull(g.worldRank(other), keys[other].src, src, call.Dst.Slice(dst, dst+pulled))
+			}
+		}
+		if pulled < call.Unit && other != self && call.sends(self) && call.receives(other) {
+			src, dst := call.offsets(self, other)
+			err = g.Host.Push(g.worldRank(other), keys[other].dst, dst+pulled, call.Src.Slice(src+pulled, src+call.Unit))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package coll
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gorun/gorun/internal/contract"
+)
+
+// mapped runs a call on buffers that can all be mapped. Each site has one worker, so
+// ranks that share a GPU do not take turns on it.
+func (g *Group) mapped(call *Call, mapper contract.Mapper) (bool, error) {
+	self, keys := g.local.self, g.scratch.keys
+	workers, own := 0, -1
+	for member, k := range keys {
+		if k.worker == member {
+			if member == self {
+				own = workers
+			}
+			workers++
+		}
+	}
+	var err error
+	if own >= 0 {
+		defer g.unmapAll(mapper)
+		err = g.mapAll(call, mapper)
+	}
+	if workers > 1 && call.reduces() && slices.ContainsFunc(keys, func(k key) bool { return k.inPlace }) {
+		// One worker's results would overwrite inputs that staging needs, should another
+		// be refused.
+		if ready, err := g.settle(err); !ready {
+			return false, err
+		}
+	}
+	if own >= 0 && err == nil {
+		if call.reduces() {
+			err = g.reduceMapped(call, own, workers)
+		} else {
+			err = g.copyMapped(call)
+		}
+		if space := call.space(); space != nil {
+			err = cmp.Or(err, space.Wait())
+		}
+	}
+	return g.settle(err)
+}
+
+// lengths returns how long a rank's source and destination are.
+func (g *Group) lengths(call *Call, member int) (src, dst int) {
+	lo, hi := g.result(call, member)
+	src, dst = call.Unit, hi-lo
+	if call.split() {
+		src *= len(g.local.ranks)
+	}
+	if call.joined() {
+		dst *= len(g.local.ranks)
+	}
+	return src, dst
+}
+
+// mapAll sets scratch.buffers to each rank's source and destination in turn, as far as
+// this worker needs them.
+func (g *Group) mapAll(call *Call, mapper contract.Mapper) error {
+	s, self := &g.scratch, g.local.self
+	near := call.Src
+	if call.Dst.Len > 0 {
+		near = call.Dst
+	}
+	byShares := call.reduces() && call.Shape != ReduceScatter
+	for member, k := range s.keys {
+		if member == self {
+			s.buffers = append(s.buffers, call.Src, call.Dst)
+			continue
+		}
+		src, dst := g.lengths(call, member)
+		if !byShares && g.doer(call, self, member) != self {
+			k.dst = nil
+		}
+		for _, side := range [2]struct {
+			text []byte
+			n    int
+		}{{k.src, src}, {k.dst, dst}} {
+			var buf contract.Buffer
+			if len(side.text) > 0 {
+				var err error
+				if buf, err = mapper.Map(g.worldRank(member), side.text, side.n, near); err != nil {
+					return err
+				}
+			}
+			s.buffers = append(s.buffers, buf)
+		}
+	}
+	return nil
+}
+
+func (g *Group) unmapAll(mapper contract.Mapper) {
+	s := &g.scratch
+	for i, buf := range s.buffers {
+		if member := i / 2; member != g.local.self && buf.Len > 0 {
+			mapper.Unmap(g.worldRank(member), [2][]byte{s.keys[member].src, s.keys[member].dst}[i%2])
+		}
+	}
+	s.buffers = forget(s.buffers)
+}
+
+func (g *Group) srcOf(member int) contract.Buffer { return g.scratch.buffers[2*member] }
+func (g *Group) dstOf(member int) contract.Buffer { return g.scratch.buffers[2*member+1] }
+
+// doer returns the worker that copies one rank's part to another.
+func (g *Group) doer(call *Call, from, to int) int {
+	if call.Shape == Gather {
+		return g.scratch.keys[from].worker
+	}
+	return g.scratch.keys[to].worker
+}
+
+func (g *Group) copyMapped(call *Call) error {
+	self, n, space := g.local.self, len(g.local.ranks), call.space()
+	for to := range n {
+		if !call.receives(to) || call.Shape != Gather && g.doer(call, to, to) != self {
+			continue
+		}
+		for i := range n {
+			from := (to + i) % n
+			if !call.sends(from) || g.doer(call, from, to) != self {
+				continue
+			}
+			srcAt, dstAt := call.offsets(from, to)
+			src, dst := g.srcOf(from).Slice(srcAt, srcAt+call.Unit), g.dstOf(to).Slice(dstAt, dstAt+call.Unit)
+			switch {
+			case from == to && g.scratch.keys[to].inPlace:
+			case space == nil:
+				g.deliver(call, dst.Bytes(), src.Bytes())
+			default:
+				if err := space.Copy(dst, src); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// reduceMapped does the work of worker number own.
+func (g *Group) reduceMapped(call *Call, own, workers int) error {
+	n := len(g.local.ranks)
+	lo, hi := share(call.Unit, workers, own)
+	if call.Shape == Allreduce || call.Shape == Reduce {
+		return g.foldMapped(call, 0, n, n, lo, hi)
+	}
+	for member := n - 1; member >= 0; member-- { // a scan in place must read before it writes
+		if call.Shape == ReduceScatter {
+			if lo, hi = g.result(call, member); g.scratch.keys[member].worker != g.local.self {
+				continue
+			}
+		}
+		if err := g.foldMapped(call, member, member+1, call.inputs(member, n), lo, hi); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// foldMapped folds bytes lo to hi of the first inputs into the results of the members
+// from first up to end.
+func (g *Group) foldMapped(call *Call, first, end, inputs, lo, hi int) error {
+	if lo == hi || inputs == 0 {
+		return nil
+	}
+	s := &g.scratch
+	operands := s.operands[:0]
+	for member := first; member < end; member++ {
+		if call.receives(member) {
+			start, _ := g.result(call, member)
+			operands = append(operands, g.dstOf(member).Slice(lo-start, hi-start))
+		}
+	}
+	dsts := len(operands)
+	for member := range inputs {
+		operands = append(operands, g.srcOf(member).Slice(lo, hi))
+	}
+	defer func() { s.operands = forget(operands) }()
+	if space := call.space(); space != nil {
+		return space.Reduce(call.Type.Kind(), call.Op, operands[:dsts], operands[dsts:])
+	}
+	for i, operand := range operands {
+		if i < dsts {
+			g.into(operand.Bytes())
+		} else {
+			g.from(operand.Bytes())
+		}
+	}
+	g.fold(call)
+	return nil
+}

@@ -1,0 +1,145 @@
+package coll
+
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/team"
+)
+
+// A note is the terms, then a body. A ReduceScatter's body starts with a part.
+
+// way says what the body of a note holds.
+type way uint8
+
+const (
+	wayData   way = iota // the data, or else its first piece is in scratch memory
+	wayHost              // keys of host memory
+	wayDevice            // keys of device memory
+	wayNone              // nothing: the rank wanted to offer keys, and has none
+)
+
+const noteRoom = team.NoteSize - termsSize
+
+// bodyStart is where a call's data or keys start in a note.
+func (c *Call) bodyStart() int {
+	if c.Shape == ReduceScatter {
+		return termsSize + partSize
+	}
+	return termsSize
+}
+
+// note returns this rank's note for the next meeting of its host.
+func (g *Group) note() []byte {
+	if g.team != nil {
+		return g.team.Note()
+	}
+	return g.notes.own(len(g.local.ranks))
+}
+
+// noteOf returns the note of a rank of this host, by its place there.
+func (g *Group) noteOf(member int) []byte {
+	if g.team != nil {
+		return g.team.NoteOf(member)
+	}
+	return g.notes.of[member]
+}
+
+// meet swaps the first n bytes of the notes of this host's ranks.
+func (g *Group) meet(ctx context.Context, n int) error {
+	if g.team != nil {
+		return g.team.Meet(ctx, g.seq.Load())
+	}
+	return g.notes.swap(ctx, g.local, n)
+}
+
+// announce signs this rank's note, whose body has n bytes, and meets.
+func (g *Group) announce(ctx context.Context, call *Call, w way, n int) error {
+	note := g.note()
+	if call.Shape == ReduceScatter {
+		elem.FromBytes[part](note[termsSize:])[0] = call.part()
+	}
+	own := call.terms()
+	own.way = w
+	*termsOf(note) = own
+	return g.meet(ctx, call.bodyStart()+n)
+}
+
+// open is the opening exchange of one host. It reports whether all ranks have taken
+// the same way.
+func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error) {
+	if err := g.announce(ctx, call, w, n); err != nil {
+		return false, err
+	}
+	own, differ := termsOf(g.noteOf(g.local.self)).words(), uint64(0)
+	for member := range g.local.ranks {
+		other := termsOf(g.noteOf(member)).words()
+		differ |= (own[0] ^ other[0]) | (own[1] ^ other[1]) | (own[2] ^ other[2])
+	}
+	if differ != 0 || call.Invalid != nil {
+		v := g.judge()
+		if err := v.err(call); err != nil {
+			return false, err
+		}
+	}
+	if call.Shape == ReduceScatter {
+		if err := g.measureParts(call, g.local.ranks, func(member int) part {
+			return elem.FromBytes[part](g.noteOf(member)[termsSize:])[0]
+		}); err != nil {
+			return false, err
+		}
+	}
+	return differ == 0, nil
+}
+
+// judge returns the verdict on this host's notes.
+func (g *Group) judge() verdict {
+	var v verdict
+	for member, rank := range g.local.ranks {
+		t := *termsOf(g.noteOf(member))
+		t.way = wayData
+		v.add(claim{t, int32(rank), true})
+	}
+	return v
+}
+
+// part is what a rank says of its share of a ReduceScatter.
+type part struct{ length, inside int64 }
+
+const partSize = 16
+
+func (c *Call) part() part { return part{int64(c.Dst.Len), int64(c.Inside)} }
+
+// measureParts sets scratch.offsets to where the part of each of these ranks starts,
+// and the last one ends.
+func (g *Group) measureParts(call *Call, ranks []int, of func(member int) part) error {
+	offsets, misplaced := append(g.scratch.offsets[:0], 0), -1
+	for member, rank := range ranks {
+		p := of(member)
+		if p.inside != 0 && int(p.inside-1) != offsets[member] && (misplaced < 0 || rank == g.everyone.self) {
+			misplaced = rank
+		}
+		offsets = append(offsets, offsets[member]+int(p.length))
+	}
+	g.scratch.offsets = offsets
+	switch total := offsets[len(ranks)]; {
+	case total != call.Unit:
+		return disagreement{fault.New(fault.ErrMismatch, "src has %s, and the dst of all ranks add up to %s",
+			engine.Amount(call.Unit, call.Type), engine.Amount(total, call.Type))}
+	case misplaced == g.everyone.self:
+		return disagreement{fault.Invalid("dst lies in src, but is not this rank's own part of it")}
+	case misplaced >= 0:
+		return disagreement{fault.Blame(misplaced, fault.ErrMismatch, "rank %d passed an invalid argument to %v", misplaced, call.Verb)}
+	}
+	return nil
+}
+
+// result returns the bounds of a rank's result within the inputs of a reduction.
+func (g *Group) result(call *Call, member int) (lo, hi int) {
+	if call.Shape == ReduceScatter {
+		return g.scratch.offsets[member], g.scratch.offsets[member+1]
+	}
+	return 0, call.Unit
+}

@@ -1,0 +1,89 @@
+package coll
+
+import (
+	"context"
+	"math/bits"
+	"sync"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/engine"
+)
+
+// party is some ranks of a communicator, which work together by messages and number
+// each other from 0.
+type party struct {
+	*Group
+	ranks []int
+	self  int
+}
+
+// at returns the member that is step places after this one, round the ring.
+func (p party) at(step int) int { return (p.self + step + len(p.ranks)) % len(p.ranks) }
+
+func (p party) message(member int, b []byte) engine.Message {
+	return engine.Message{
+		Buffer: contract.Host(b), Type: elem.Bytes, Peer: p.ranks[member],
+		Tag: engine.CollectiveTag(p.seq.Load()), Mode: engine.Collective,
+	}
+}
+
+// send and receive add to the next exchange. Both sides know every length, so nothing
+// travels for an empty one.
+func (p party) send(member int, b []byte) {
+	if len(b) > 0 {
+		p.scratch.sends = append(p.scratch.sends, p.message(member, b))
+	}
+}
+
+func (p party) receive(member int, b []byte) {
+	if len(b) > 0 {
+		p.scratch.receives = append(p.scratch.receives, p.message(member, b))
+	}
+}
+
+// sendOperand adds a send that its receiver combines with receiveOperand.
+func (p party) sendOperand(call *Call, member int, b []byte) {
+	if p.send(member, b); len(b) > 0 {
+		p.scratch.sends[len(p.scratch.sends)-1].Type = call.Type
+	}
+}
+
+// receiveOperand adds a receive that stores with op the message in dst, as it lands.
+// An exchange has at most one.
+func (p party) receiveOperand(call *Call, member int, dst, with []byte) {
+	if p.receive(member, dst); len(dst) > 0 {
+		p.scratch.landing = engine.Landing{Op: call.Op, With: with}
+		m := &p.scratch.receives[len(p.scratch.receives)-1]
+		m.Type, m.Landing = call.Type, &p.scratch.landing
+	}
+}
+
+// exchange carries out the sends and receives that have been added, all at once.
+func (g *Group) exchange(ctx context.Context) error {
+	s := &g.scratch
+	if len(s.sends)+len(s.receives) == 0 {
+		return nil
+	}
+	err := g.context.Exchange(ctx, s.sends, s.receives)
+	s.sends, s.receives, s.landing = forget(s.sends), forget(s.receives), engine.Landing{}
+	return err
+}
+
+// spares holds temporary buffers by the logarithm of their size, until the collector
+// takes them.
+var spares [64]sync.Pool
+
+// borrow returns n bytes with anything in them, until giveBack.
+func borrow(n int) *[]byte {
+	class := bits.Len(uint(max(n, 64) - 1))
+	b, _ := spares[class].Get().(*[]byte)
+	if b == nil {
+		b = new([]byte)
+		*b = make([]byte, 1<<class)
+	}
+	*b = (*b)[:n]
+	return b
+}
+
+func giveBack(b *[]byte) { spares[bits.Len(uint(cap(*b)-1))].Put(b) }

@@ -1,0 +1,89 @@
+package coll
+
+import "context"
+
+// reduceInOrder is any reduction among the ranks of one host, by messages. Each member
+// collects one share of every input and folds them in rank order, as they would be in
+// shared memory; then the results go where they are wanted.
+func (p party) reduceInOrder(ctx context.Context, call *Call) error {
+	n := len(p.ranks)
+	if n == 2 && (call.Shape == Allreduce || call.Shape == Reduce) {
+		return p.reduceByTree(ctx, call) // which for two is the same order
+	}
+	longest, batch := call.Unit, p.Table.batch
+	if call.Shape == ReduceScatter {
+		longest, batch = 0, max(batch/n&^63, 64)
+		for member := range n {
+			lo, hi := p.result(call, member)
+			longest = max(longest, hi-lo)
+		}
+	}
+	for start := 0; start < longest; start += batch {
+		err := p.reduceBatch(ctx, call, func(member int) (lo, hi int) {
+			if call.Shape == ReduceScatter {
+				lo, hi = p.result(call, member)
+				return min(lo+start, hi), min(lo+start+batch, hi)
+			}
+			lo, hi = share(min(batch, longest-start), n, member)
+			return start + lo, start + hi
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member int) (lo, hi int)) error {
+	n, dst, src := len(p.ranks), call.Dst.Bytes(), call.Src.Bytes()
+	lo, hi := bounds(p.self)
+	room := borrow(n * (hi - lo))
+	defer giveBack(room)
+	slot := func(member int) []byte { return (*room)[member*(hi-lo):][:hi-lo] }
+	err := p.pairwise(ctx, slot, func(to int) []byte {
+		lo, hi := bounds(to)
+		return src[lo:hi]
+	})
+	if err != nil {
+		return err
+	}
+	copy(slot(p.self), src[lo:hi])
+	foldInto := func(result []byte, inputs int) {
+		p.into(result)
+		for member := range inputs {
+			p.from(slot(member))
+		}
+		p.fold(call)
+	}
+
+	resultFor := func(int) []byte { return slot(0) }
+	switch call.Shape {
+	case ReduceScatter:
+		if first, _ := p.result(call, p.self); lo < hi {
+			foldInto(dst[lo-first:hi-first], n)
+		}
+		return nil
+	case Scan, Exscan:
+		for member := n - 1; member >= 0 && call.receives(member); member-- {
+			foldInto(slot(member), call.inputs(member, n))
+		}
+		resultFor = slot
+	default:
+		foldInto(slot(0), n)
+	}
+	if call.receives(p.self) {
+		copy(dst[lo:hi], resultFor(p.self))
+	}
+	return p.pairwise(ctx, func(from int) []byte {
+		if !call.receives(p.self) {
+			return nil
+		}
+		lo, hi := bounds(from)
+		return dst[lo:hi]
+	}, func(to int) []byte {
+		if !call.receives(to) {
+			return nil
+		}
+		return resultFor(to)
+	})
+}

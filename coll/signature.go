@@ -1,0 +1,116 @@
+package coll
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// terms are the signature of a call, and open its note. Ranks agree if theirs are
+// equal, apart from the way, and valid.
+type terms struct {
+	verb    Verb
+	op      elem.Op
+	invalid bool
+	way     way
+	root    int32
+	unit    int64
+	typ     elem.Type
+}
+
+const termsSize = int(unsafe.Sizeof(terms{}))
+
+func termsOf(note []byte) *terms { return (*terms)(unsafe.Pointer(&note[:termsSize][0])) }
+
+func (c *Call) terms() terms {
+	if c.Invalid != nil {
+		return terms{verb: c.Verb, invalid: true}
+	}
+	return terms{verb: c.Verb, op: c.Op, root: int32(c.Root), unit: int64(c.Unit), typ: c.Type}
+}
+
+// words returns t for a quick comparison.
+func (t *terms) words() *[3]uint64 { return (*[3]uint64)(unsafe.Pointer(t)) }
+
+// claim is a rank's terms.
+type claim struct {
+	terms
+	rank int32
+	set  bool
+}
+
+// verdict sums up the terms of some ranks: the first rank's, and the first that are
+// invalid or differ from those. It travels between hosts.
+type verdict struct{ first, odd claim }
+
+const verdictSize = int(unsafe.Sizeof(verdict{}))
+
+func verdictOf(b []byte) *verdict { return (*verdict)(unsafe.Pointer(&b[:verdictSize][0])) }
+
+func (v *verdict) add(c claim) {
+	if !v.first.set {
+		v.first = c
+	}
+	if c.set && (c.invalid || c.terms != v.first.terms) && (!v.odd.set || c.invalid && !v.odd.invalid) {
+		v.odd = c
+	}
+}
+
+// merge adds the verdict of later ranks.
+func (v *verdict) merge(later *verdict) {
+	v.add(later.first)
+	v.add(later.odd)
+}
+
+// disagreement is an error that every rank has found, so the communicator lives on.
+type disagreement struct{ error }
+
+func (d disagreement) Unwrap() error { return d.error }
+
+func isDisagreement(err error) bool { return errors.As(err, new(disagreement)) }
+
+// err returns what a rank that made call is to be told.
+func (v *verdict) err(call *Call) error {
+	if !v.odd.set {
+		return nil
+	}
+	if call.Invalid != nil {
+		return disagreement{call.Invalid}
+	}
+	here, other := call.terms(), v.odd
+	if !other.invalid && v.first.terms != here {
+		other = v.first
+	}
+	rank := int(other.rank)
+	if other.invalid {
+		return disagreement{fault.Blame(rank, fault.ErrMismatch, "rank %d passed an invalid argument to %v", rank, other.verb)}
+	}
+	mine, theirs := contrast(here, other.terms)
+	return disagreement{fault.Blame(rank, fault.ErrMismatch, "%s here, %s on rank %d", mine, theirs, rank)}
+}
+
+// contrast puts what differs between two terms into words.
+func contrast(a, b terms) (string, string) {
+	if a.verb != b.verb {
+		return a.verb.String(), b.verb.String()
+	}
+	words := func(t terms) string {
+		var parts []string
+		if a.unit != b.unit || a.typ != b.typ {
+			parts = append(parts, engine.Amount(int(t.unit), t.typ))
+		}
+		if a.op != b.op {
+			parts = append(parts, "op "+t.op.String())
+		}
+		if a.root != b.root {
+			parts = append(parts, fmt.Sprintf("root %d", t.root))
+		}
+		return strings.Join(parts, " and ")
+	}
+	return words(a), words(b)
+}

@@ -1,0 +1,153 @@
+package coll
+
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/vec"
+)
+
+// Ordinary memory is private to its process, so a host's ranks show each other their
+// data in their notes or, a piece at a time, in their scratch memory. The first piece
+// goes with the opening. While the others read one piece, its owner writes the next.
+
+// stage is the shared memory that one call's pieces pass through.
+type stage struct {
+	*Group
+	start int // of the data in a note, or -1 if it is in scratch memory
+	steps int
+	piece int // the length of each but the last
+}
+
+func (s *stage) own() []byte {
+	if s.start >= 0 {
+		return s.note()[s.start:]
+	}
+	return s.team.Scratch()
+}
+
+func (s *stage) of(member int) []byte {
+	if s.start >= 0 {
+		return s.noteOf(member)[s.start:]
+	}
+	return s.team.ScratchOf(member)
+}
+
+// bounds returns those of piece number step of length bytes.
+func (s *stage) bounds(step, length int) (lo, hi int) {
+	return min(step*s.piece, length), min((step+1)*s.piece, length)
+}
+
+// cut divides length bytes into equal pieces of at most limit.
+func (s *stage) cut(length, limit int) {
+	if s.steps, s.piece = 1, length; length > limit {
+		limit = max(limit&^15, 16)
+		s.steps = (length + limit - 1) / limit
+		s.piece = min(((length+s.steps-1)/s.steps+63)&^63, limit)
+	}
+}
+
+// fitsNote reports whether a rank's whole input does.
+func fitsNote(call *Call, ranks int) bool {
+	length := call.Unit
+	if call.split() {
+		length *= ranks
+	}
+	return length <= noteRoom-(call.bodyStart()-termsSize)
+}
+
+// staged runs a call through shared memory. If this is its first opening, some ranks
+// may have offered keys instead, and all then open again.
+func (g *Group) staged(ctx context.Context, call *Call, first bool) error {
+	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
+	room := min(g.Table.piece, len(g.team.Scratch()))
+	method := wholeInputs
+	switch {
+	case !call.reduces():
+		method = copies
+		if s.cut(call.Unit, g.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
+			s.start = call.bodyStart()
+		}
+	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= 64:
+		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
+			s.start = call.bodyStart()
+		}
+	case call.Shape == ReduceScatter:
+		method, s.piece = parts, max(room/n&^63, 16)
+	case call.Shape == Scan || call.Shape == Exscan:
+		s.cut(call.Unit, room)
+	default:
+		method = shares
+		s.cut(call.Unit, max(room/n&^63, 64)*n)
+	}
+
+	s.put(method, call, 0)
+	alike, err := g.open(ctx, call, wayData, 0)
+	if err != nil {
+		return err
+	}
+	if !alike && first {
+		return g.staged(ctx, call, false)
+	}
+	switch method {
+	case shares:
+		s.steps++ // each step hands on the results of the one before
+	case parts:
+		s.steps = s.partSteps()
+	}
+	for step := 0; ; {
+		s.take(method, call, step)
+		if step++; step >= s.steps {
+			return nil
+		}
+		s.put(method, call, step)
+		if err := g.team.Rejoin(); err != nil {
+			return err
+		}
+	}
+}
+
+// method is how the pieces of a call are laid out and used.
+type method uint8
+
+const (
+	copies      method = iota // each rank copies what is meant for it
+	wholeInputs               // each rank folds all the inputs that it needs
+	shares                    // each rank folds a share of each piece, for all
+	parts                     // each rank folds its own part of a ReduceScatter
+)
+
+func (s *stage) put(m method, call *Call, step int) {
+	switch m {
+	case copies:
+		s.putCopies(call, step)
+	case wholeInputs:
+		lo, hi := s.bounds(step, call.Unit)
+		copy(s.own(), call.Src.Bytes()[lo:hi])
+	case shares:
+		s.putShares(call, step)
+	case parts:
+		s.putParts(call, step)
+	}
+}
+
+func (s *stage) take(m method, call *Call, step int) {
+	switch m {
+	case copies:
+		s.takeCopies(call, step)
+	case wholeInputs:
+		s.foldWhole(call, step)
+	case shares:
+		s.foldShare(call, step)
+	case parts:
+		s.foldPart(call, step)
+	}
+}
+
+// deliver copies into a call's result.
+func (g *Group) deliver(call *Call, dst, src []byte) {
+	if call.Dst.Len*len(g.local.ranks) >= g.Table.streaming {
+		vec.Stream(dst, src)
+	} else {
+		copy(dst, src)
+	}
+}

@@ -1,0 +1,111 @@
+package coll
+
+// foldWhole folds a piece of every input that this rank's result needs.
+func (s *stage) foldWhole(call *Call, step int) {
+	self := s.local.self
+	if !call.receives(self) {
+		return
+	}
+	start, end := s.bounds(step, call.Unit)
+	first, last := s.result(call, self)
+	lo, hi := max(start, first), min(end, last)
+	if lo >= hi {
+		return
+	}
+	s.into(call.Dst.Bytes()[lo-first : hi-first])
+	for member := range call.inputs(self, len(s.local.ranks)) {
+		s.from(s.of(member)[lo-start : hi-start])
+	}
+	s.fold(call)
+}
+
+// With shares, scratch memory has a slot for each rank. A rank puts each other rank's
+// share of its input in that rank's slot, and in its own slot the result of its share
+// of the piece before.
+
+// slot returns a member's slot in memory, and the bounds of its share of a piece.
+func (s *stage) slot(memory []byte, call *Call, step, member int) (slot []byte, lo, hi int) {
+	n := len(s.local.ranks)
+	_, stride := share(s.piece, n, 0)
+	start, end := s.bounds(step, call.Unit)
+	if lo, hi = share(end-start, n, member); lo == hi {
+		return nil, 0, 0
+	}
+	return memory[member*stride:][:hi-lo], start + lo, start + hi
+}
+
+func (s *stage) putShares(call *Call, step int) {
+	for member := range s.local.ranks {
+		if member != s.local.self {
+			slot, lo, hi := s.slot(s.own(), call, step, member)
+			copy(slot, call.Src.Bytes()[lo:hi])
+		}
+	}
+}
+
+func (s *stage) foldShare(call *Call, step int) {
+	self, n := s.local.self, len(s.local.ranks)
+	if slot, lo, hi := s.slot(s.own(), call, step, self); lo < hi {
+		if call.receives(self) {
+			s.into(call.Dst.Bytes()[lo:hi])
+		}
+		if call.Shape == Allreduce || self != call.Root {
+			s.into(slot)
+		}
+		for member := range n {
+			input := call.Src.Bytes()[lo:hi]
+			if member != self {
+				input, _, _ = s.slot(s.of(member), call, step, self)
+			}
+			s.from(input)
+		}
+		s.fold(call)
+	}
+	if step == 0 || !call.receives(self) {
+		return
+	}
+	for i := 1; i < n; i++ {
+		member := (self + i) % n
+		slot, lo, hi := s.slot(s.of(member), call, step-1, member)
+		s.deliver(call, call.Dst.Bytes()[lo:hi], slot)
+	}
+}
+
+// The parts of a ReduceScatter are known only from its opening, which is step 0 and
+// carries no data. In each later step, slot i holds a piece of rank i's part.
+
+func (s *stage) partSteps() int {
+	longest := 0
+	for member := range s.local.ranks {
+		longest = max(longest, s.scratch.offsets[member+1]-s.scratch.offsets[member])
+	}
+	return 1 + (longest+s.piece-1)/s.piece
+}
+
+func (s *stage) putParts(call *Call, step int) {
+	for member := range s.local.ranks {
+		if step > 0 && member != s.local.self {
+			first, last := s.result(call, member)
+			lo, hi := s.bounds(step-1, last-first)
+			copy(s.own()[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
+		}
+	}
+}
+
+func (s *stage) foldPart(call *Call, step int) {
+	if step == 0 {
+		return
+	}
+	self := s.local.self
+	first, last := s.result(call, self)
+	lo, hi := s.bounds(step-1, last-first)
+	s.into(call.Dst.Bytes()[lo:hi])
+	for member := range s.local.ranks {
+		if member == self {
+			s.from(call.Src.Bytes()[first+lo : first+hi])
+		} else {
+			s.from(s.of(member)[self*s.piece:][:hi-lo])
+		}
+	}
+	s.fold(call)
+}

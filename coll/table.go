@@ -1,0 +1,75 @@
+package coll
+
+// Table holds the lengths, in bytes, at which one algorithm gives way to another.
+// Every rank of a job must have the same. Tests shrink it, so that small inputs cross
+// every boundary.
+type Table struct {
+	// whole is the most that a rank reads of all the others, when each folds all the
+	// inputs itself. Beyond it, each folds a share: a meeting more, and less to read.
+	whole int
+
+	// piece is how much of a long input passes through scratch memory at a time. With
+	// its copy and the peers' shares it should fit a second-level cache.
+	piece int
+
+	// firstPiece is the least piece of a broadcast. Several short pieces let the root
+	// write one while the others read the last.
+	firstPiece int
+
+	// mapped is the length from which Alloc memory is read in place. That costs a second
+	// meeting, to say that all have finished.
+	mapped int
+
+	// singleCopy is the length of one rank's part for another from which it is copied
+	// between the processes, when only one rank needs it. The system call and the
+	// pinning of pages cost more than a second copy below it.
+	singleCopy int
+
+	// streaming is the size of all ranks' results from which they are written past the
+	// cache, which they would only flush.
+	streaming int
+
+	// riding is the most data that travels between hosts with the signature.
+	riding int
+
+	// halving is the length from which hosts halve a reduction rather than swap all of
+	// it, and scatter a broadcast rather than forward all of it: twice the rounds, for
+	// bytes that do not grow with the hosts.
+	halving int
+
+	// batch bounds the temporary memory of a reduction by messages.
+	batch int
+
+	// relayed is the longest part that is relayed through other ranks to save messages,
+	// and direct the most ranks for which that saves too little.
+	relayed, direct int
+
+	// window is the number of peers that an exchange deals with at once.
+	window int
+}
+
+// Tuned returns the table for real jobs.
+func Tuned() *Table {
+	return &Table{
+		whole:      16 << 10,
+		piece:      256 << 10,
+		firstPiece: 16 << 10,
+		mapped:     4 << 10,
+		singleCopy: 128 << 10,
+		streaming:  32 << 20,
+		riding:     2 << 10,
+		halving:    64 << 10,
+		batch:      4 << 20,
+		relayed:    1 << 10,
+		direct:     16,
+		window:     32,
+	}
+}
+
+// Shrunk returns a table with which a few kilobytes meet every algorithm.
+func Shrunk() *Table {
+	return &Table{
+		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, singleCopy: 512, streaming: 16 << 10,
+		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2,
+	}
+}

@@ -1,0 +1,54 @@
+package comm
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// Alloc returns n zeroed elements that this host's ranks can read and write in place, so
+// that calls on them, or on any part of them, skip a copy (MPI_Alloc_mem). It is not
+// collective. The slice is an ordinary one, except that only [Free] gives its memory back.
+// It outlives Close.
+func Alloc[T any](c *Comm, n int) ([]T, error) {
+	var zero T
+	o, size := host[T](nil), int(unsafe.Sizeof(zero))
+	var memory []byte
+	var err error
+	switch {
+	case !c.valid():
+		err = errNilComm
+	case o.err != nil:
+		err = o.err
+	case n < 0 || n > math.MaxInt/o.size:
+		err = fault.Invalid("n is %d", n)
+	case c.context.Closed():
+		err = engine.ErrClosed
+	case n == 0 || size == 0:
+		return make([]T, n), nil
+	case !c.job.whileJoined(func() { memory, err = c.job.Allocator.Alloc(n * size) }):
+		err = engine.ErrClosed
+	}
+	if err != nil {
+		return nil, c.failure("Alloc", err)
+	}
+	return elem.FromBytes[T](memory), nil
+}
+
+// Free gives back a slice from [Alloc], through any communicator of the job, closed or not
+// (MPI_Free_mem). No call may be using it. A later use of the slice reaches no other data.
+func Free[T any](c *Comm, buf []T) error {
+	err := errNilComm
+	if memory := elem.AsBytes(buf[:cap(buf)]); c.valid() && len(memory) == 0 {
+		return nil
+	} else if c.valid() {
+		err = c.job.Allocator.Free(memory)
+	}
+	if err != nil {
+		return c.failure("Free", err)
+	}
+	return nil
+}

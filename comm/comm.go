@@ -1,0 +1,168 @@
+package comm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/engine"
+)
+
+// Comm is a communicator (MPI_Comm): an ordered set of ranks, with messages and
+// collectives of its own.
+type Comm struct {
+	job     *job
+	context *engine.Context
+	group   *coll.Group
+
+	closing sync.Once
+	started struct {
+		sync.Mutex
+		children map[*Comm]context.CancelCauseFunc // of the Starts that are running
+	}
+}
+
+func (c *Comm) valid() bool { return c != nil && c.job != nil }
+
+// Rank returns this process's number in c, from 0 (MPI_Comm_rank).
+func (c *Comm) Rank() int {
+	if !c.valid() {
+		return NoRank
+	}
+	return c.context.Group().Rank()
+}
+
+// Size returns the number of ranks in c (MPI_Comm_size).
+func (c *Comm) Size() int {
+	if !c.valid() {
+		return 0
+	}
+	return c.context.Group().Size()
+}
+
+// LocalRank returns this process's number among the job's ranks on its host, whatever c
+// is. It is the number to pick a GPU by.
+func (c *Comm) LocalRank() int {
+	if !c.valid() {
+		return NoRank
+	}
+	return c.job.localRank
+}
+
+// LocalSize returns the number of the job's ranks on this host.
+func (c *Comm) LocalSize() int {
+	if !c.valid() {
+		return 0
+	}
+	return c.job.localSize
+}
+
+// WorldRank returns the number in the world of a rank of c, or [NoRank] if c has no such
+// rank (MPI_Group_translate_ranks).
+func (c *Comm) WorldRank(rank int) int {
+	if rank < 0 || rank >= c.Size() {
+		return NoRank
+	}
+	return c.context.Group().World(rank)
+}
+
+// Transport returns the path that host memory takes to a rank of c: "self", "shm", "rdma"
+// or "tcp". It is empty if c has no such rank.
+func (c *Comm) Transport(peer int) string {
+	if world := c.WorldRank(peer); world != NoRank {
+		return c.job.Engine.Route(world).Name
+	}
+	return ""
+}
+
+// Dup returns a communicator with the same ranks, whose messages never meet those of c
+// (MPI_Comm_dup). It is a collective.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	return c.derive(ctx, coll.Dup, func() (*engine.Group, error) {
+		return c.context.Group(), c.group.Step(ctx, &coll.Call{Verb: coll.Dup, Shape: coll.Barrier})
+	})
+}
+
+// Split returns a communicator of the ranks that gave the same color, in the order of
+// their keys and then of their ranks (MPI_Comm_split). It is a collective. For a negative
+// color it returns nil.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	return c.derive(ctx, coll.Split, func() (*engine.Group, error) {
+		type wish struct{ color, key, rank int64 }
+		wishes := make([]wish, c.Size())
+		wishes[c.Rank()] = wish{int64(color), int64(key), int64(c.Rank())}
+		all, own := host(wishes), host(wishes[c.Rank():][:1])
+		call := coll.Call{Verb: coll.Split, Shape: coll.Allgather, Dst: all.buffer, Src: own.buffer, Unit: own.size, Type: own.typ}
+		if err := c.group.Step(ctx, &call); err != nil || color < 0 {
+			return nil, err
+		}
+		wishes = slices.DeleteFunc(wishes, func(w wish) bool { return w.color != int64(color) })
+		slices.SortStableFunc(wishes, func(a, b wish) int { return cmp.Compare(a.key, b.key) })
+		members := make([]int, len(wishes))
+		for i, w := range wishes {
+			members[i] = c.WorldRank(int(w.rank))
+		}
+		return engine.NewGroup(members, c.WorldRank(c.Rank())), nil
+	})
+}
+
+// derive makes a communicator of the members that a collective agrees on, or nil.
+func (c *Comm) derive(ctx context.Context, verb coll.Verb, agree func() (*engine.Group, error)) (*Comm, error) {
+	seq, err := c.begin(ctx, verb)
+	if err != nil {
+		return nil, err
+	}
+	child := c.context.Prepare(seq)
+	members, err := agree()
+	if err = c.end(verb, seq, err); err != nil || members == nil {
+		child.Close()
+		return nil, err
+	}
+	child.Adopt(members, c.childName(verb.String(), seq))
+	return c.child(child), nil
+}
+
+func (c *Comm) child(of *engine.Context) *Comm {
+	layout := c.group.Layout()
+	if of.Group() != c.context.Group() {
+		layout = coll.NewLayout(of.Group(), &c.job.Resources)
+	}
+	return &Comm{job: c.job, context: of, group: coll.New(of, layout, &c.job.Resources)}
+}
+
+// childName is such as "world/Split#3". A long line of descent is cut short.
+func (c *Comm) childName(verb string, number uint64) string {
+	const longest = 60
+	parent := c.context.Name
+	if len(parent) > longest {
+		parent = "world/…"
+	}
+	return fmt.Sprintf("%s/%s#%d", parent, verb, number)
+}
+
+// Close frees c (MPI_Comm_free). It is not collective. It fails the requests that are
+// unmatched, and waits for those that are matched. Ranks that wait for this one in c get
+// [ErrRankGone]. Closing the world leaves the job and closes every communicator
+// (MPI_Finalize). Closing again does nothing.
+func (c *Comm) Close() error {
+	if !c.valid() {
+		return nil
+	}
+	var err error
+	c.closing.Do(func() {
+		if c.context == c.job.Engine.World() {
+			err = c.job.leave()
+		} else {
+			c.context.Close()
+			c.job.whileJoined(c.group.Close)
+		}
+		c.stopStarted()
+	})
+	if err != nil {
+		return c.failure("Close", err)
+	}
+	return nil
+}

@@ -1,0 +1,51 @@
+// Package comm passes messages between the processes of a job, in the manner of MPI.
+//
+// A program hands its work to [Main], and the launcher starts it several times:
+//
+//	func main() {
+//		comm.Main(func(ctx context.Context, world *comm.Comm) error {
+//			sum, err := comm.AllreduceOne(ctx, world, world.Rank(), comm.Sum)
+//			if world.Rank() == 0 && err == nil {
+//				fmt.Println(sum)
+//			}
+//			return err
+//		})
+//	}
+//
+//	$ gorun -n 4 ./app
+//	6
+//
+// Each process is a rank of a communicator, a [Comm]. Each pair of ranks takes its best
+// path by itself: shared memory, verbs or TCP. Package commtest runs the same function
+// in go test, with goroutines for ranks.
+//
+// # Messages
+//
+// [Send] and [Recv] move slices of any type without pointers. Types are compared by their
+// layout, and a []byte receives anything. Messages from one rank that a receive could
+// match are matched in the order sent. A message that does not fit its receive keeps its
+// place. [Isend] and [Irecv] return a [Request], which advances while its owner computes.
+// Any goroutine may make these calls at any time.
+//
+// # Collectives
+//
+// Every rank of a communicator makes the same collective calls in the same order, one at
+// a time. The destination comes first, as in copy. To work in place, pass the same slice
+// for both, or this rank's own part of the longer one. A buffer that only the root uses is
+// ignored elsewhere. Ranks that disagree get [ErrMismatch], and can carry on.
+// [Comm.Start] runs collectives in the background.
+//
+// A reduction combines the ranks of a host in rank order, and hosts in a fixed tree. So
+// for one placement of ranks its bits never vary.
+//
+// # Contexts
+//
+// A context that ends withdraws a call whose message has not been matched: nothing was
+// sent or taken. Once matched, the call finishes. Giving up on a collective fails its
+// communicator on every rank. No call touches its buffer after it has returned.
+//
+// # Failure
+//
+// Waiting for a rank that has ended, or has closed the communicator, gives [ErrRankGone]
+// after the messages that it had sent. A [RankError] names the rank at fault.
+package comm

@@ -1,0 +1,98 @@
+package comm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync"
+
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/fabric"
+)
+
+// job is what all the communicators of a rank share.
+type job struct {
+	*fabric.Fabric
+	localRank, localSize int
+
+	membership struct {
+		sync.RWMutex
+		left bool
+	}
+}
+
+// whileJoined calls f, which touches shared memory, unless that is gone.
+func (j *job) whileJoined(f func()) bool {
+	j.membership.RLock()
+	defer j.membership.RUnlock()
+	if !j.membership.left {
+		f()
+	}
+	return !j.membership.left
+}
+
+func (j *job) leave() error {
+	j.membership.Lock()
+	j.membership.left = true
+	j.membership.Unlock()
+	return j.Close()
+}
+
+// Init joins the job that this process was started in, and returns the communicator of all
+// its ranks (MPI_Init). Started without a launcher, a program is a job of one rank. Closing
+// the world leaves the job. ctx bounds only the joining.
+func Init(ctx context.Context) (*Comm, error) {
+	if ctx == nil {
+		return nil, fmt.Errorf("Init: %w", errNilContext) //nolint:staticcheck // the name of a function
+	}
+	f, err := fabric.Join(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j, world := &job{Fabric: f}, f.Engine.World()
+	j.localRank, j.localSize = f.Local(world.Group().Rank())
+	return &Comm{job: j, context: world, group: coll.New(world, coll.NewLayout(world.Group(), &f.Resources), &f.Resources)}, nil
+}
+
+// Main joins the job, calls run and leaves the job. An error or a panic on any rank ends
+// them all, with a status that is not 0.
+func Main(run func(ctx context.Context, world *Comm) error) {
+	ctx := context.Background()
+	world, err := Init(ctx)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "gorun:", err)
+		os.Exit(1)
+	}
+	returned := false
+	defer func() {
+		if value := recover(); value != nil {
+			world.job.End(false, 1, fmt.Sprintf("panic: %v\n\n%s", value, debug.Stack()))
+		} else if !returned {
+			world.job.End(false, 1, "its goroutine exited without returning")
+		}
+	}()
+	if err = run(ctx, world); err == nil {
+		err = world.Close()
+	}
+	if returned = true; err != nil {
+		world.job.End(false, 1, err.Error())
+	}
+}
+
+// Abort ends the whole job with the given exit status, and has cause printed
+// (MPI_Abort). It does not return. A status outside 0 to 255 becomes 1.
+func (c *Comm) Abort(code int, cause error) {
+	text := "no cause given"
+	if cause != nil {
+		text = cause.Error()
+	}
+	if code < 0 || code > 255 {
+		code = 1
+	}
+	if !c.valid() {
+		fmt.Fprintln(os.Stderr, "gorun: abort:", text)
+		os.Exit(code)
+	}
+	c.job.End(true, code, text)
+}

@@ -1,0 +1,188 @@
+package comm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/engine"
+)
+
+// The wildcards of a receive, and a rank with which a call does nothing (MPI_ANY_SOURCE,
+// MPI_ANY_TAG, MPI_PROC_NULL). They are far from zero, so that rank-1 on rank 0 is an error
+// and not a wildcard.
+const AnySource, AnyTag, NoRank = -1 << 30, -1<<30 - 1, -1<<30 - 2
+
+// Status describes a message that a receive has found (MPI_Status). Count is in elements.
+type Status struct{ Source, Tag, Count int }
+
+// Send sends buf to rank dest, with a tag from 0 to 2³¹−1 (MPI_Send). T is any type without
+// pointers. Up to 4 KiB, it returns without waiting for a receive, while dest's budget for
+// such messages lasts; a longer one may wait.
+func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
+	o := host(buf)
+	return c.send(ctx, "Send", &o, dest, tag, 0)
+}
+
+// Recv receives a message of at most len(buf) elements (MPI_Recv). source may be [AnySource]
+// and tag [AnyTag]. A longer message gives [ErrTruncated], and one of another element type
+// [ErrMismatch]; either keeps its place, and the Status describes it.
+func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
+	o := host(buf)
+	return c.recv(ctx, "Recv", &o, source, tag, 0, nil)
+}
+
+// RecvNew receives a message of any length into a new slice (MPI_Mprobe and MPI_Mrecv).
+func RecvNew[T any](ctx context.Context, c *Comm, source, tag int) ([]T, Status, error) {
+	var buf []T
+	o := host(buf)
+	status, err := c.recv(ctx, "RecvNew", &o, source, tag, 0, &engine.Landing{Make: func(n int) []byte {
+		buf = make([]T, n/o.size)
+		return host(buf).buffer.Bytes()
+	}})
+	if err != nil {
+		return nil, status, err
+	}
+	return buf, status, nil
+}
+
+// Sendrecv receives dst from source while it sends src to dest, both with the same tag, so
+// that a ring of such calls cannot deadlock (MPI_Sendrecv). dst and src may be the same
+// slice (MPI_Sendrecv_replace). If the receive fails, a send that is still waiting for its
+// match is withdrawn.
+func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, source int, src []T, dest, tag int) (Status, error) {
+	in, out := host(dst), host(src)
+	return c.sendrecv(ctx, "Sendrecv", &in, source, &out, dest, tag)
+}
+
+// Isend starts a [Send] (MPI_Isend). If ctx ends before the message is matched, it is
+// withdrawn. Any error comes from the request.
+func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request {
+	o := host(buf)
+	return c.isend(ctx, "Isend", &o, dest, tag, 0)
+}
+
+// Irecv starts a [Recv] (MPI_Irecv). If ctx ends before a message is matched, it is
+// withdrawn. Any error comes from the request.
+func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Request {
+	o := host(buf)
+	return c.irecv(ctx, "Irecv", &o, source, tag)
+}
+
+var fromNoRank = Status{Source: NoRank, Tag: AnyTag}
+
+// statusOf counts a message in elements of the given size, or in its own if they are not
+// the receive's.
+func statusOf(s engine.Status, size int, err error) Status {
+	if err != nil && errors.Is(err, ErrMismatch) && s.Type.Size() > 0 {
+		size = s.Type.Size()
+	}
+	return Status{s.Source, s.Tag, s.Len / size}
+}
+
+func (o *operand) message(peer, tag int, mode engine.Mode) engine.Message {
+	if peer == AnySource {
+		peer = engine.Any
+	}
+	if tag == AnyTag {
+		tag = engine.Any
+	}
+	return engine.Message{Buffer: o.buffer, Type: o.typ, Peer: peer, Tag: tag, Mode: mode}
+}
+
+func (c *Comm) send(ctx context.Context, call string, o *operand, dest, tag int, mode engine.Mode) error {
+	err := c.checkMessage(ctx, o, dest, tag, true)
+	if err == nil && dest != NoRank {
+		m := o.message(dest, tag, mode)
+		err = c.context.Send(ctx, &m)
+	}
+	if err != nil {
+		return c.failure(describe(call, true, dest, tag), err)
+	}
+	return nil
+}
+
+func (c *Comm) recv(ctx context.Context, call string, o *operand, source, tag int, mode engine.Mode, landing *engine.Landing) (Status, error) {
+	var status Status
+	err := c.checkMessage(ctx, o, source, tag, false)
+	if err == nil && source == NoRank {
+		return fromNoRank, nil
+	}
+	if err == nil {
+		m := o.message(source, tag, mode)
+		m.Landing = landing
+		var found engine.Status
+		found, err = c.context.Recv(ctx, &m)
+		status = statusOf(found, o.size, err)
+	}
+	if err != nil {
+		return status, c.failure(describe(call, false, source, tag), err)
+	}
+	return status, nil
+}
+
+func (c *Comm) sendrecv(ctx context.Context, call string, in *operand, source int, out *operand, dest, tag int) (Status, error) {
+	if err := c.checkSendrecv(ctx, in, source, out, dest, tag); err != nil {
+		return Status{}, c.failure(call, err)
+	}
+	switch {
+	case dest == NoRank:
+		return c.recv(ctx, call, in, source, tag, 0, nil)
+	case source == NoRank:
+		return fromNoRank, c.send(ctx, call, out, dest, tag, 0)
+	case coll.Overlap(in.buffer, out.buffer):
+		if err := out.detach(); err != nil {
+			return Status{}, c.failure(call, err)
+		}
+	}
+	send, receive := out.message(dest, tag, 0), in.message(source, tag, 0)
+	found, err := c.context.Sendrecv(ctx, &send, &receive)
+	status := statusOf(found, in.size, err)
+	if err != nil {
+		return status, c.failure(describe(describe(call, true, dest, NoRank), false, source, tag), err)
+	}
+	return status, nil
+}
+
+// detach replaces o's contiguous memory by a copy on the host.
+func (o *operand) detach() error {
+	original := o.buffer
+	o.buffer = contract.Host(make([]byte, original.Len))
+	if space := original.Space; space != nil {
+		return cmp.Or(space.Copy(o.buffer, original), space.Wait())
+	}
+	copy(o.buffer.Bytes(), original.Bytes())
+	return nil
+}
+
+func (c *Comm) isend(ctx context.Context, call string, o *operand, dest, tag int, mode engine.Mode) *Request {
+	if err := c.checkMessage(ctx, o, dest, tag, true); err != nil {
+		return failed(c.failure(describe(call, true, dest, tag), err))
+	}
+	var p *pending
+	if dest != NoRank {
+		m := o.message(dest, tag, mode)
+		c.context.Isend(ctx, &m, func() *engine.Request {
+			p = newPending(c, call, o.size)
+			return &p.impl
+		})
+	}
+	if p == nil {
+		return new(Request)
+	}
+	return &p.Request
+}
+
+func (c *Comm) irecv(ctx context.Context, call string, o *operand, source, tag int) *Request {
+	if err := c.checkMessage(ctx, o, source, tag, false); err != nil {
+		return failed(c.failure(describe(call, false, source, tag), err))
+	}
+	if source == NoRank {
+		return over(fromNoRank, nil)
+	}
+	p, m := newPending(c, call, o.size), o.message(source, tag, 0)
+	c.context.Irecv(ctx, &p.impl, &m)
+	return &p.Request
+}

@@ -1,0 +1,71 @@
+package comm
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// Start runs work in the background, and stands for all of MPI's non-blocking collectives
+// (MPI_Iallreduce and the rest). Every rank starts the same work in the same order. work
+// gets a communicator of its own with the ranks of c, which is closed when it returns, and a
+// context that ends with ctx or when c is closed. The request's error is work's.
+func (c *Comm) Start(ctx context.Context, work func(ctx context.Context, c *Comm) error) *Request {
+	if err := c.check(ctx); err != nil {
+		return failed(c.failure("Start", err))
+	}
+	spawned, err := c.context.Spawn(func(number uint64) string { return c.childName("Start", number) })
+	if err != nil {
+		return failed(c.failure("Start", err))
+	}
+	child := c.child(spawned)
+	if work == nil {
+		_ = child.Close() // only the world's can fail
+		return failed(c.failure("Start", fault.Invalid("work is nil")))
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	p := newPending(c, "", 1)
+	p.cancel = cancel
+	c.started.Lock()
+	if c.started.children == nil {
+		c.started.children = map[*Comm]context.CancelCauseFunc{}
+	}
+	c.started.children[child] = cancel
+	c.started.Unlock()
+	if c.context.Closed() {
+		c.stopStarted()
+	}
+	go func() {
+		err := errGoexit
+		defer func() {
+			c.started.Lock()
+			delete(c.started.children, child)
+			c.started.Unlock()
+			if err != nil && errors.Is(context.Cause(ctx), engine.ErrClosed) && !errors.Is(err, ErrInvalid) {
+				err = errors.Join(c.failure("Start", engine.ErrClosed), err)
+			}
+			_ = child.Close()
+			cancel(nil)
+			c.job.Engine.Finish(&p.impl, err)
+		}()
+		err = work(ctx, child)
+	}()
+	return &p.Request
+}
+
+var errGoexit = errors.New("the work given to Start did not return")
+
+// stopStarted fails the work that is running on behalf of c, which has been closed.
+func (c *Comm) stopStarted() {
+	c.started.Lock()
+	children := c.started.children
+	c.started.children = nil
+	c.started.Unlock()
+	for child, cancel := range children {
+		_ = child.Close()
+		cancel(engine.ErrClosed)
+	}
+}

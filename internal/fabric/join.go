@@ -1,0 +1,236 @@
+package fabric
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/boot"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/inproc"
+	"github.com/gorun/gorun/internal/machine"
+)
+
+// protocol changes whenever ranks of two releases could not work together.
+const protocol = 1
+
+// joined says that this process has used its one place in a launcher's job.
+var joined atomic.Bool
+
+// Join joins the job that this process was started in.
+func Join(ctx context.Context) (*Fabric, error) {
+	if f, ok := ctx.Value(key{}).(*Fabric); ok {
+		return f, nil
+	}
+	if joined.Load() {
+		return nil, fault.Invalid("this process has joined its job before; call Init or Main once, and use Dup for more communicators")
+	}
+	settings, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	session, err := boot.Join(ctx)
+	if err != nil {
+		return nil, err
+	}
+	joined.Store(session.Size() > 1)
+	j := &joining{ctx: ctx, settings: settings, session: session, rank: session.Rank()}
+	f, err := j.join()
+	if err != nil {
+		for _, link := range j.opened {
+			_ = link.Close()
+		}
+		// The session stays open: this rank has not left in good order.
+		return nil, fmt.Errorf("rank %d: joining the job: %w", j.rank, err)
+	}
+	return f, nil
+}
+
+// joining is the state of Join.
+type joining struct {
+	ctx context.Context
+	settings
+	session boot.Session
+	rank    int
+	fabric  *Fabric
+	config  engine.Config
+	opened  []contract.Link
+	remarks []string // why a better transport was passed over
+}
+
+// introduction is a rank's first card.
+type introduction struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by msgpack
+
+	Protocol   int
+	Transports transports
+	Identity   string
+	Placement  string
+	Cores      []byte
+	Door       []byte
+}
+
+func exchange[T any](j *joining, own *T) ([]T, error) {
+	card, err := msgpack.Marshal(own)
+	if err != nil {
+		return nil, err
+	}
+	cards, err := j.session.Exchange(j.ctx, card)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]T, len(cards))
+	for rank, card := range cards {
+		if err := msgpack.Unmarshal(card, &all[rank]); err != nil {
+			return nil, fmt.Errorf("rank %d was built with another release of gorun: %w", rank, err)
+		}
+	}
+	return all, nil
+}
+
+func (j *joining) join() (*Fabric, error) {
+	size, self := j.session.Size(), inproc.NewNetwork(j.rank)
+	f := &Fabric{
+		Resources: coll.Resources{Table: coll.Tuned(), HostOf: make([]int, size)},
+		Allocator: self, End: j.end, session: j.session,
+	}
+	j.fabric, j.config = f, engine.Config{Rank: j.rank, Routes: make([]contract.Route, size)}
+	if size > 1 {
+		if err := j.connect(); err != nil {
+			return nil, err
+		}
+	}
+	j.config.Routes[j.rank] = contract.Route{Name: "self", Link: self.Link(j.rank), Host: self, Device: self}
+	started := j.addDevices()
+	f.Engine = engine.New(j.config)
+	started()
+	f.exits.Go(func() {
+		for exit := range f.session.Exits() {
+			f.Engine.Exited(exit.Rank, exit.Crashed)
+		}
+	})
+	if j.verbose {
+		fmt.Fprintln(os.Stderr, j.describe())
+	}
+	return f, nil
+}
+
+// connect finds the routes to all other ranks.
+func (j *joining) connect() error {
+	own := introduction{
+		Protocol: protocol, Transports: j.transports,
+		Identity: machine.Identity(), Placement: j.session.Placement(), Cores: machine.Cores(),
+	}
+	var entrance door
+	if j.transports&viaShm != 0 && own.Identity != "" {
+		var err error
+		if entrance, err = openDoor(); err != nil {
+			return err
+		}
+		defer func() { _ = entrance.Close() }()
+		own.Door = entrance.Card()
+	}
+	all, err := exchange(j, &own)
+	if err != nil {
+		return err
+	}
+
+	type host struct{ identity, placement string }
+	hosts, hostOf := map[host]int{}, j.fabric.Resources.HostOf
+	doors, neighbours, oneMachine := make([][]byte, len(all)), 0, true
+	for rank, other := range all {
+		if other.Protocol != protocol {
+			return fmt.Errorf("rank %d was built with another release of gorun", rank)
+		}
+		if other.Transports != own.Transports {
+			return fault.Invalid("%s is %v here and %v on rank %d", envTransports, own.Transports, other.Transports, rank)
+		}
+		first, known := hosts[host{other.Identity, other.Placement}]
+		if !known || other.Identity == "" {
+			first, hosts[host{other.Identity, other.Placement}] = rank, rank
+		}
+		hostOf[rank], oneMachine = first, oneMachine && other.Identity == own.Identity && own.Identity != ""
+	}
+	for rank := range all {
+		if own.Door != nil && hostOf[rank] == hostOf[j.rank] {
+			doors[rank] = all[rank].Door
+			neighbours++
+		}
+	}
+	j.config.Pace = pace(all, own.Identity)
+	if neighbours > 1 {
+		if err := j.shareMemory(entrance, doors); err != nil {
+			return err
+		}
+	}
+	if neighbours < len(all) {
+		return j.connectNetwork(doors, oneMachine)
+	}
+	return nil
+}
+
+// pace tells whether this machine's ranks outnumber the cores that they may use.
+func pace(all []introduction, identity string) engine.Pace {
+	kernel, _, _ := strings.Cut(identity, " ")
+	var usable []byte
+	ranks := 0
+	for _, other := range all {
+		if strings.HasPrefix(other.Identity, kernel) {
+			ranks++
+			usable = append(usable, make([]byte, max(len(other.Cores)-len(usable), 0))...)
+			for i, b := range other.Cores {
+				usable[i] |= b
+			}
+		}
+	}
+	cores := 0
+	for _, b := range usable {
+		cores += bits.OnesCount8(b)
+	}
+	if quota, err := strconv.Atoi(os.Getenv(envCores)); err == nil && quota > 0 {
+		cores = min(cores, quota)
+	}
+	if ranks > cores {
+		return engine.Crowded
+	}
+	return engine.Alone
+}
+
+func (j *joining) end(abort bool, code int, cause string) {
+	if session, ok := j.session.(interface{ Fail(cause string) }); ok && !abort {
+		session.Fail(cause)
+	} else {
+		j.session.Abort(code, cause)
+	}
+	os.Exit(code)
+}
+
+// describe says how this rank reaches the others.
+func (j *joining) describe() string {
+	var parts []string
+	for _, name := range transportNames {
+		count := 0
+		for _, route := range j.config.Routes {
+			if route.Name == name {
+				count++
+			}
+		}
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d over %s", count, name))
+		}
+	}
+	peers := "no peers"
+	if len(parts) > 0 {
+		peers = "peers: " + strings.Join(parts, ", ")
+	}
+	return strings.Join(append([]string{fmt.Sprintf("gorun: rank %d: %s", j.rank, peers)}, j.remarks...), "; ")
+}

@@ -1,0 +1,60 @@
+package fabric
+
+import (
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/inproc"
+	"github.com/gorun/gorun/internal/team"
+)
+
+// Plan describes a job whose ranks are all goroutines of this process. Beyond HostOf,
+// its fields let tests stand in for other jobs.
+type Plan struct {
+	// HostOf has a number for each rank. Ranks with the same one are on one host.
+	HostOf []int
+
+	// Table replaces coll.Tuned.
+	Table *coll.Table
+
+	// Unshared keeps the ranks of a host from sharing memory.
+	Unshared bool
+
+	// Adjust may change each rank's configuration, to wrap its links, say.
+	Adjust func(config *engine.Config)
+}
+
+// InProcess returns the ranks of a plan. The caller sets their End.
+func InProcess(plan Plan) []*Fabric {
+	ranks := make([]int, len(plan.HostOf))
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	if plan.Table == nil {
+		plan.Table = coll.Tuned()
+	}
+	network := inproc.NewNetwork(ranks...)
+	fabrics := make([]*Fabric, len(ranks))
+	for rank := range fabrics {
+		link := network.Link(rank)
+		config := engine.Config{Rank: rank, Routes: make([]contract.Route, len(ranks)), Pace: engine.Goroutine}
+		for peer := range ranks {
+			route := contract.Route{Name: "shm", Link: link, Host: network, Device: network}
+			if peer == rank {
+				route.Name = "self"
+			} else if plan.Unshared || plan.HostOf[peer] != plan.HostOf[rank] {
+				route = contract.Route{Name: "tcp", Link: link}
+			}
+			config.Routes[peer] = route
+		}
+		if plan.Adjust != nil {
+			plan.Adjust(&config)
+		}
+		f := &Fabric{Engine: engine.New(config), Resources: coll.Resources{Table: plan.Table, HostOf: plan.HostOf}, Allocator: network}
+		if !plan.Unshared {
+			f.Resources.Hall, f.Resources.Host = team.NewHall(link, rank), network
+		}
+		fabrics[rank] = f
+	}
+	return fabrics
+}

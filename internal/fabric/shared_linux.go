@@ -1,0 +1,28 @@
+package fabric
+
+import (
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/team"
+	"github.com/gorun/gorun/transport/shm"
+)
+
+type door = *shm.Door
+
+func openDoor() (door, error) { return shm.Listen() }
+
+// shareMemory routes the ranks that have a door through shared memory.
+func (j *joining) shareMemory(entrance door, doors [][]byte) error {
+	link, err := entrance.Attach(j.ctx, j.rank, doors, j.singleCopy)
+	if err != nil {
+		return err
+	}
+	j.opened = append(j.opened, link)
+	for rank, card := range doors {
+		if card != nil {
+			j.config.Routes[rank] = contract.Route{Name: "shm", Link: link, Host: link}
+		}
+	}
+	f := j.fabric
+	f.Resources.Hall, f.Resources.Host, f.Allocator = team.NewHall(link, j.rank), link, link
+	return nil
+}

@@ -1,0 +1,16 @@
+//go:build !linux
+
+package fabric
+
+import "errors"
+
+var errNotLinux = errors.New("ranks share memory only on Linux")
+
+type door interface {
+	Card() []byte
+	Close() error
+}
+
+func openDoor() (door, error) { return nil, errNotLinux }
+
+func (*joining) shareMemory(door, [][]byte) error { return errNotLinux }
