@@ -12,6 +12,10 @@ import (
 // contestant that hangs on everything does not cost a cutoff for each row.
 const maxRestarts = 2
 
+// A job with several times this many ranks a CPU gets as many times the cutoff,
+// because the peers need it merely to start.
+const startsPerCutoff = 32
+
 // tournament alternates the contestants and keeps their results.
 type tournament struct {
 	*options
@@ -54,7 +58,7 @@ func (t *tournament) turn(ctx context.Context, c *contestant, l *launch) {
 	rows := t.owed(c, l)
 	for restarts := 0; len(rows) > 0; restarts++ {
 		j := job{contestant: c, setting: t.results.Machine.settingFor(l), ranks: l.ranks, rows: rows}
-		err := j.run(ctx, t.cutoff)
+		err := j.run(ctx, t.cutoff*time.Duration(max(l.ranks/(startsPerCutoff*t.results.Machine.CPUs), 1)))
 		for i, got := range j.readings {
 			rec := t.results.open(c, rows[i])
 			rec.Values = append(rec.Values, got.value)
