@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"runtime"
 	"slices"
@@ -64,21 +63,6 @@ func newStream(t testing.TB, d *device.Device) *device.Stream {
 
 func second[T any](_ T, err error) error { return err }
 
-// alone reports whether the test has a process to itself. If not, it runs the test
-// again in one.
-func alone(t *testing.T) bool {
-	const variable = "GORUN_TEST_ALONE"
-	if os.Getenv(variable) != "" {
-		return true
-	}
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), variable+"=1")
-	if out, err := child.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
-	}
-	return false
-}
-
 func TestListAndPick(t *testing.T) {
 	first := pick(t, 0)
 	list, err := device.List()
@@ -125,7 +109,7 @@ func TestImportLoadsNothing(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("no driver loads on this system")
 	}
-	if !alone(t) {
+	if !gputest.Alone(t) {
 		return
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
@@ -139,7 +123,7 @@ var nowhere *int
 
 // Compilers built on LLVM take over SIGSEGV.
 func TestGoKeepsItsSignals(t *testing.T) {
-	if d := pick(t, 0); alone(t) {
+	if d := pick(t, 0); gputest.Alone(t) {
 		t.Setenv("GORUN_KERNEL_CACHE", "off")
 		compile(t, d)
 		defer func() {

@@ -5,13 +5,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"os"
-	"os/exec"
 	"slices"
 	"testing"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/gpu/gputest"
 )
 
 func allocationOf[T any](t *testing.T, s Slice[T]) Allocation {
@@ -115,11 +115,7 @@ func TestExportAndImport(t *testing.T) {
 	_, err = c.Import(h)
 	want(t, "importing one's own handle", err, contract.ErrRefused)
 
-	peer := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	peer.Env = append(os.Environ(), handleVariable+"="+hex.EncodeToString(h[:]))
-	if out, err := peer.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	gputest.Rerun(t, []string{handleVariable + "=" + hex.EncodeToString(h[:])}, "-test.run=^"+t.Name()+"$")
 	if got := download(t, b); !bytes.Equal(got, elem.AsBytes([]float32{1, 4, 6, 4})) {
 		t.Errorf("got %v", elem.FromBytes[float32](got))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/gpu/gputest"
 	"github.com/gorun/gorun/internal/gpu/kernel"
 	"github.com/gorun/gorun/internal/vec"
 )
@@ -151,9 +152,10 @@ var sample = []kernel.Variant{
 func TestReduceHasTheHostsBits(t *testing.T) {
 	c := primary(t)
 	arena := buffer(t, c, 4<<20)
+	slowCompiler := c.device.Driver() == "opencl" || gputest.Rerunning()
 	for kind := elem.Int8; kind <= elem.Complex128; kind++ {
 		for op := elem.Sum; op <= elem.Xor; op++ {
-			if !kind.Has(op) || c.device.Driver() == "opencl" && !*everyKernel && !slices.Contains(sample, kernel.For(kind, op)) {
+			if !kind.Has(op) || slowCompiler && !*everyKernel && !slices.Contains(sample, kernel.For(kind, op)) {
 				continue
 			}
 			t.Run(fmt.Sprintf("%v/%v", kind, op), func(t *testing.T) {

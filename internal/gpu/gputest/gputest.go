@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,6 +36,33 @@ func Main(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	m.Run()
+}
+
+const rerunVariable = "GORUN_TEST_RERUN"
+
+// Rerunning reports whether Rerun started this process.
+func Rerunning() bool { return os.Getenv(rerunVariable) != "" }
+
+// Rerun runs this test binary again, with more variables and the given flags.
+func Rerun(t testing.TB, env []string, flags ...string) {
+	t.Helper()
+	child := exec.CommandContext(t.Context(), os.Args[0], append(flags, "-test.timeout=5m")...)
+	child.Env = slices.Concat(os.Environ(), env, []string{rerunVariable + "=1"})
+	if out, err := child.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+// Alone reports whether the test has a process to itself. If not, it runs the test
+// again in one.
+func Alone(t testing.TB) bool {
+	t.Helper()
+	const variable = "GORUN_TEST_ALONE"
+	if os.Getenv(variable) != "" {
+		return true
+	}
+	Rerun(t, []string{variable + "=1"}, "-test.run=^"+t.Name()+"$")
+	return false
 }
 
 // NoDevice ends a test that found no device. If GORUN_DEVICE asked for one, that is

@@ -31,13 +31,14 @@ type library struct {
 }
 
 // candidates lists where a library may be: under ROCM_PATH, known to the system's
-// loader, or where ROCm installs by default.
+// loader, or where ROCm installs by default, which is likely newer than a
+// distribution's ROCm 5.
 func candidates(name string) []string {
 	var list []string
 	if root := os.Getenv("ROCM_PATH"); root != "" {
 		list = append(list, filepath.Join(root, "lib", name))
 	}
-	return append(list, name+".7", name+".6", name+".5", name, "/opt/rocm/lib/"+name)
+	return append(list, name+".7", name+".6", "/opt/rocm/lib/"+name, name+".5", name)
 }
 
 // Load opens the runtime and lists its devices.

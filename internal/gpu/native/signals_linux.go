@@ -3,6 +3,7 @@
 package native
 
 import (
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,9 @@ func sigaction(signal int, set, old *action) {
 		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), unsafe.Sizeof(action{}.mask), 0, 0)
 }
 
+// keeping stops one KeepSignals from taking another's intruders for Go's handlers.
+var keeping sync.Mutex
+
 // KeepSignals runs f, and puts back the signal handlers that it replaced. A
 // library built on LLVM installs its own, and under those a nil dereference in Go
 // kills the process instead of panicking.
@@ -30,6 +34,8 @@ func sigaction(signal int, set, old *action) {
 // A new SIGFPE handler stays, on the signal stack as Go requires: PoCL needs it
 // for kernels that divide by zero, and Go checks its own divisors.
 func KeepSignals(f func()) {
+	keeping.Lock()
+	defer keeping.Unlock()
 	var before [lastSignal + 1]action
 	for s := 1; s <= lastSignal; s++ {
 		sigaction(s, nil, &before[s])

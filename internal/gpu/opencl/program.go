@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 
@@ -11,11 +12,24 @@ import (
 	"github.com/gorun/gorun/internal/gpu/native"
 )
 
-// kernels is the cl_kernel objects of a context. One holds its arguments, so the
-// lock covers setting them and the launch.
+// kernels is the functions of a context. Each is a number that stands for a program
+// and a name, since a cl_kernel lasts only one launch: see Launch.
 type kernels struct {
-	sync.Mutex
-	of map[driver.Module][]uintptr
+	sync.RWMutex
+	named map[driver.Function]function
+	last  driver.Function
+}
+
+type function struct {
+	module driver.Module
+	name   string
+	params int
+}
+
+func (k *kernels) get(f driver.Function) function {
+	k.RLock()
+	defer k.RUnlock()
+	return k.named[f]
 }
 
 // Compiler returns c: every OpenCL driver compiles.
@@ -62,61 +76,63 @@ func (c *context) Unload(m driver.Module) error {
 	}
 	c.kernels.Lock()
 	defer c.kernels.Unlock()
-	s := begin()
-	for _, kernel := range c.kernels.of[m] {
-		s.do(&c.releaseKernel, kernel)
-	}
-	delete(c.kernels.of, m)
-	s.do(&c.releaseProgram, uintptr(m))
-	return s.end()
+	maps.DeleteFunc(c.kernels.named, func(_ driver.Function, f function) bool { return f.module == m })
+	return run(&c.releaseProgram, uintptr(m))
 }
 
 func (c *context) Function(m driver.Module, name string) (driver.Function, error) {
 	s := begin()
 	kernel := s.create(&c.newKernel, uintptr(m), s.String(name))
+	params := s.number(&c.kernelInfo, kernel, kernelNumArgs)
+	s.do(&c.releaseKernel, kernel)
 	if err := s.end(); err != nil {
 		return 0, err
 	}
-	c.kernels.Lock()
-	defer c.kernels.Unlock()
-	if c.kernels.of == nil {
-		c.kernels.of = map[driver.Module][]uintptr{}
+	k := &c.kernels
+	k.Lock()
+	defer k.Unlock()
+	if k.named == nil {
+		k.named = map[driver.Function]function{}
 	}
-	c.kernels.of[m] = append(c.kernels.of[m], kernel)
-	return driver.Function(kernel), nil
+	k.last++
+	k.named[k.last] = function{m, name, int(params)}
+	return k.last, nil
 }
 
 // Params leaves the sizes to clSetKernelArg, which checks them.
 func (c *context) Params(f driver.Function) ([]int, bool) {
-	s := begin()
-	count := s.number(&c.kernelInfo, uintptr(f), kernelNumArgs)
-	return make([]int, count), s.end() == nil
+	return make([]int, c.kernels.get(f).params), true
 }
 
+// Launch makes a cl_kernel each time. NVIDIA's driver crashes if one is given a new
+// list of indirect memory while an earlier launch of it is still queued.
 func (c *context) Launch(q driver.Queue, f driver.Function, l *driver.Launch) error {
 	if l.Shared != 0 {
 		return fmt.Errorf("%w: OpenCL has no dynamic shared memory; declare a __local array", errors.ErrUnsupported)
 	}
-	c.kernels.Lock()
-	defer c.kernels.Unlock()
-	s := begin()
+	s, named := begin(), c.kernels.get(f)
+	kernel := s.create(&c.newKernel, uintptr(named.module), s.String(named.name))
+	if s.err != nil {
+		return s.end()
+	}
+	defer func() { _ = run(&c.releaseKernel, kernel) }() // the queue holds its own reference
 	for i, arg := range l.Args {
 		if arg.Pointer {
-			s.do(&c.setPointerArg, uintptr(f), uintptr(i), uintptr(binary.LittleEndian.Uint64(arg.Value)))
+			s.do(&c.setPointerArg, kernel, uintptr(i), uintptr(binary.LittleEndian.Uint64(arg.Value)))
 		} else {
-			s.do(&c.setArg, uintptr(f), uintptr(i), uintptr(len(arg.Value)), s.Bytes(arg.Value))
+			s.do(&c.setArg, kernel, uintptr(i), uintptr(len(arg.Value)), s.Bytes(arg.Value))
 		}
 		if s.err != nil {
 			return fmt.Errorf("argument %d: %w", i, s.end())
 		}
 	}
 	if len(l.Indirect) > 0 {
-		s.do(&c.setExecInfo, uintptr(f), execInfoSVMPtrs, uintptr(wordSize*len(l.Indirect)), native.Address(s.Frame, l.Indirect))
+		s.do(&c.setExecInfo, kernel, execInfoSVMPtrs, uintptr(wordSize*len(l.Indirect)), native.Address(s.Frame, l.Indirect))
 	}
 	for i := range 3 {
 		s.Out[i], s.Out[3+i] = uintptr(l.Blocks[i]*l.Threads[i]), uintptr(l.Threads[i])
 	}
-	s.do(&c.launch, uintptr(q), uintptr(f), 3, 0, s.RefTo(0, s.Out[0]), s.RefTo(3, s.Out[3]), 0, 0, 0)
+	s.do(&c.launch, uintptr(q), kernel, 3, 0, s.RefTo(0, s.Out[0]), s.RefTo(3, s.Out[3]), 0, 0, 0)
 	s.do(&c.flush, uintptr(q))
 	return s.end()
 }
