@@ -19,6 +19,8 @@ const (
 	// abandonAfter is how long a job that was told to end waits for a silent host
 	// or a blocked stdout.
 	abandonAfter = 3 * time.Second
+	// remindAfter is how long after Ctrl-C a user starts to wonder.
+	remindAfter = 5 * time.Second
 	// echoWindow makes one of two signals that come together: timeout(1) signals
 	// its child and then its group. Nobody presses a key twice so fast.
 	echoWindow = 20 * time.Millisecond
@@ -47,6 +49,7 @@ type job struct {
 	signals     chan os.Signal
 	writeErrors chan error
 	abandon     <-chan time.Time
+	reminder    <-chan time.Time
 
 	ranks []rankState
 	live  int // sites that are not done
@@ -93,6 +96,8 @@ func (j *job) run() int {
 			j.signalled(s)
 		case err := <-j.writeErrors:
 			j.cannotWrite(err)
+		case <-j.reminder:
+			j.say("waiting for the ranks to end; a second signal kills them")
 		case <-timeout:
 			j.timedOut()
 		case <-j.abandon:
@@ -150,7 +155,7 @@ func (j *job) handle(e event) {
 		j.depart(e.Rank)
 		j.ended(e.Rank, e.Ended)
 	case e.Dying != nil:
-		j.counted(e.site, e.Dying.Ranks)
+		j.counted(e.site, e.Dying)
 	case e.Notice != nil:
 		text := e.Notice.Text
 		if !isLocal(e.site) {
@@ -164,7 +169,7 @@ func (j *job) handle(e event) {
 	case e.Done != nil && e.site.agent != nil:
 		e.site.agent = nil
 		j.live--
-		j.counted(e.site, nil)
+		j.counted(e.site, new(control.Dying))
 	}
 }
 
@@ -191,7 +196,7 @@ func (j *job) startAbandoning() {
 func (j *job) timedOut() {
 	j.conclude()
 	if !j.stopping {
-		j.decided = false // also after a failure under --keep-going
+		j.decided, j.blamed = false, nil // also after a failure under --keep-going
 		j.giveUp(control.StatusTimeout, fmt.Sprintf("the job was ended by --timeout %v", j.request.Timeout))
 	}
 	j.startAbandoning()
@@ -223,6 +228,7 @@ func (j *job) signalled(s os.Signal) {
 		pass(number)
 	case j.interrupted.IsZero() && !j.stopping && j.live > 0:
 		j.interrupted, j.interrupt = time.Now(), number
+		j.reminder = time.After(remindAfter)
 		pass(number)
 		if j.endedRanks == len(j.ranks) {
 			j.startAbandoning()

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -114,7 +115,7 @@ type foreground struct{}
 
 func (foreground) Read(p []byte) (int, error) {
 	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, -1); err == unix.EINTR { //nolint:errorlint // a bare errno
+		if _, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, -1); errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if owner, err := unix.IoctlGetUint32(0, unix.TIOCGPGRP); err != nil || int(owner) == unix.Getpgrp() {

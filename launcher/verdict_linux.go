@@ -19,6 +19,8 @@ import (
 // an inquiry: each host says which ranks are already dying, and gorun waits
 // briefly for their status before it chooses. Until then it kills nobody and a
 // rank that reported a failure is not answered, so no new suspects are made.
+// A suspect that takes longer, as one with much memory to free does, can still
+// take the blame while the others are being stopped.
 
 // rankState is what the launcher knows of a rank.
 type rankState struct {
@@ -26,6 +28,7 @@ type rankState struct {
 	departed bool
 	closed   bool // it left in good order
 	suspect  bool
+	dying    bool // at the census, so no signal of ours can have changed its status
 	failure  *control.Failure
 	ended    *control.Ended
 }
@@ -34,6 +37,7 @@ type rankState struct {
 type verdict struct {
 	status     int
 	decided    bool           // status is final, but for an Abort or a timeout
+	blamed     *rankState     // whose status that is, if a slow suspect may yet replace it
 	stopping   bool           // ranks are being killed, so their ends say nothing
 	interrupt  syscall.Signal // that the user sent, if any
 	lastWords  []string       // printed after all output, where they are seen
@@ -82,6 +86,17 @@ func (r *rankState) innocence() int {
 	}
 }
 
+// compareBlame puts first the failure that more likely caused the other.
+func compareBlame(a, b *rankState) int {
+	if a.closed && b.closed {
+		return 0 // the order in which they closed says nothing
+	}
+	return cmp.Or(a.innocence()-b.innocence(), a.order-b.order)
+}
+
+// crashing reports whether r is a suspect that is ending by itself.
+func (r *rankState) crashing() bool { return r.suspect && !r.closed }
+
 func (j *job) describe(rank int) string {
 	r, who := &j.ranks[rank], j.plan.rank(rank)
 	if r.failure != nil {
@@ -124,6 +139,7 @@ func (j *job) ended(rank int, ended *control.Ended) {
 
 func (j *job) fail(rank int) {
 	if j.decided {
+		j.reconsider(rank)
 		j.followUp(rank)
 		return
 	}
@@ -135,6 +151,20 @@ func (j *job) fail(rank int) {
 		j.ranks[rank].suspect = true
 	}
 	j.concludeIfClear()
+}
+
+// reconsider blames a suspect whose status came after the inquiry, unless that
+// may be from our own SIGKILL.
+func (j *job) reconsider(rank int) {
+	r := &j.ranks[rank]
+	if j.blamed == nil || !r.crashing() || r.failure != nil || compareBlame(r, j.blamed) >= 0 ||
+		j.stopping && !r.dying && r.ended.Signal == int(syscall.SIGKILL) {
+		return
+	}
+	j.status, j.blamed = r.status(), r
+	if j.stopping {
+		j.lastWords[0] = j.describe(rank)
+	}
 }
 
 func (j *job) inquire(first *rankState) {
@@ -155,13 +185,15 @@ func (j *job) inquire(first *rankState) {
 }
 
 // counted takes a site's answer to the census.
-func (j *job) counted(s *site, dying []int) {
+func (j *job) counted(s *site, dying *control.Dying) {
 	if !j.uncounted[s] {
 		return
 	}
 	delete(j.uncounted, s)
 	for _, rank := range s.ranks {
-		if r := &j.ranks[rank]; slices.Contains(dying, rank) && (!r.closed || !j.ranks[j.failed[0]].closed) {
+		r := &j.ranks[rank]
+		r.dying = slices.Contains(dying.Ranks, rank)
+		if (r.dying || slices.Contains(dying.Wrapped, rank)) && (!r.closed || !j.ranks[j.failed[0]].closed) {
 			r.suspect = true
 		}
 	}
@@ -183,15 +215,9 @@ func (j *job) conclude() {
 	}
 	failed := j.failed
 	j.inquiryEnds, j.failed, j.uncounted = nil, nil, nil
-	slices.SortStableFunc(failed, func(a, b int) int {
-		ra, rb := &j.ranks[a], &j.ranks[b]
-		if ra.closed && rb.closed {
-			return 0 // the order in which they closed says nothing
-		}
-		return cmp.Or(ra.innocence()-rb.innocence(), ra.order-rb.order)
-	})
+	slices.SortStableFunc(failed, func(a, b int) int { return compareBlame(&j.ranks[a], &j.ranks[b]) })
 	first := failed[0]
-	j.status, j.decided = j.ranks[first].status(), true
+	j.status, j.decided, j.blamed = j.ranks[first].status(), true, &j.ranks[first]
 	// After Ctrl-C each rank gets the time that it needs to end by itself.
 	if !j.request.KeepGoing && j.interrupt == 0 || j.ranks[first].aborted() {
 		j.lastWords = append(j.lastWords, j.describe(first))
@@ -212,7 +238,7 @@ func (j *job) followUp(rank int) {
 	switch r := &j.ranks[rank]; {
 	case j.stopping:
 	case r.aborted():
-		j.status = r.status()
+		j.status, j.blamed = r.status(), nil
 		j.lastWords = append(j.lastWords, j.describe(rank))
 		j.stop()
 	case j.interrupt == 0:
@@ -236,6 +262,7 @@ func (j *job) giveUp(status int, why string) {
 	if !j.decided {
 		j.status, j.decided = status, true
 	}
+	j.blamed = nil
 	if why != "" {
 		j.lastWords = append(j.lastWords, why)
 	}
@@ -246,7 +273,7 @@ func (j *job) stop() {
 	j.stopping = true
 	stop := new(control.Stop)
 	for rank, r := range j.ranks {
-		if r.failure != nil {
+		if r.failure != nil || r.crashing() && r.ended == nil {
 			stop.Spare = append(stop.Spare, rank)
 		}
 	}

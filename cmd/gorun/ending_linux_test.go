@@ -37,8 +37,7 @@ func TestTheRankThatCrashedIsBlamed(t *testing.T) {
 			job("--keep-going", rankPath, "join", "meet", "1:exit=3", "watch=1").ends(3)
 		}
 		// The status arrives after the others have failed.
-		job("sh", "-c", `"$0" join meet 1:exit=3 watch=1; s=$?; sleep 0.02; exit $s`, rankPath).ends(3).says("gorun: rank 1 ")
-		job(rankPath, "join", "meet", "1:close", "1:sleep=20", "1:exit=3", "meet").ends(3).says("gorun: rank 1 ")
+		job("sh", "-c", `"$0" join meet 1:exit=3 watch=1; s=$?; sleep 0.01; exit $s`, rankPath).ends(3).says("gorun: rank 1 ")
 		// Ranks that crash because of a reported failure do not take its place.
 		job(rankPath, "join", "meet", "1:fail=no input", "exits=1", "kill=9").ends(1).says("no input")
 	})

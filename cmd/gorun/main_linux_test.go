@@ -84,7 +84,7 @@ func command(t *testing.T, path string, args ...string) *trial {
 		return strings.HasPrefix(entry, "SLURM_") || strings.HasPrefix(entry, "GORUN_") || strings.HasPrefix(entry, "GOMAXPROCS=")
 	})
 	r.Stdout, r.Stderr, r.WaitDelay = &r.stdout, &r.stderr, patience
-	return r.with("TMPDIR="+r.tmp, "SSH_LOG="+r.sshLog, "PATH="+filepath.Dir(sshPath)+":"+os.Getenv("PATH"))
+	return r.with("GORUN_CONNECT_TIMEOUT=1m", "TMPDIR="+r.tmp, "SSH_LOG="+r.sshLog, "PATH="+filepath.Dir(sshPath)+":"+os.Getenv("PATH"))
 }
 
 func (r *trial) with(env ...string) *trial {

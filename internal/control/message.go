@@ -153,7 +153,8 @@ type Ended struct {
 
 // Dying lists the ranks that had begun to exit when the Census came.
 type Dying struct {
-	Ranks []int
+	Ranks   []int // their status is settled
+	Wrapped []int // the process that joined is exiting, but not yet its wrapper
 }
 
 // Notice is something that the user should read about a host.

@@ -196,8 +196,12 @@ func (a *Agent) stop(stop *control.Stop) {
 func (a *Agent) census(ranks []rank) {
 	dying := new(control.Dying)
 	for local, r := range ranks {
-		if r.pid != 0 && (r.ended || proc.Dying(r.pid) || r.member != nil && r.member.pid != r.pid && proc.Dying(r.member.pid)) {
+		switch {
+		case r.pid == 0:
+		case r.ended || proc.Dying(r.pid):
 			dying.Ranks = append(dying.Ranks, a.start.Ranks[local])
+		case r.member != nil && r.member.pid != r.pid && proc.Dying(r.member.pid):
+			dying.Wrapped = append(dying.Wrapped, a.start.Ranks[local])
 		}
 	}
 	a.Emit(&control.Message{Dying: dying})
