@@ -176,9 +176,8 @@ func (g *Group) withinHost(ctx context.Context, call *Call) error {
 		if done, err := g.direct(ctx, call); done || err != nil {
 			return err
 		}
-		return g.staged(ctx, call, false)
 	}
-	return g.staged(ctx, call, true)
+	return g.staged(ctx, call)
 }
 
 // alone is any collective of one rank.

@@ -32,29 +32,38 @@ func (g *Group) riding(call *Call) int {
 
 // openAcross opens a call across hosts, and returns the data that has ridden along.
 func (g *Group) openAcross(ctx context.Context, call *Call) ([]byte, error) {
+	for {
+		if data, alike, err := g.offerAcross(ctx, call, wayData); alike || err != nil {
+			return data, err
+		}
+	}
+}
+
+// offerAcross is one opening. It reports whether all ranks have offered the same way.
+func (g *Group) offerAcross(ctx context.Context, call *Call, w way) ([]byte, bool, error) {
 	length, sent := g.riding(call), 0
 	if length > 0 {
 		sent = copy(g.note()[termsSize:], call.Src.Bytes())
 	}
-	if err := g.announce(ctx, call, wayData, sent); err != nil {
-		return nil, err
+	if err := g.announce(ctx, call, w, sent); err != nil {
+		return nil, false, err
 	}
 	told := termsSize
 	if g.local.self == 0 {
 		record, err := g.swapRecords(ctx, call, length)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		told = copy(g.note(), record)
 	}
 	if err := g.meet(ctx, told); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	record := g.noteOf(0)
 	if err := verdictOf(record).err(call); err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return record[verdictSize:][:length], nil
+	return record[verdictSize:][:length], verdictOf(record).ways == 1<<w, nil
 }
 
 // swapRecords returns the record of all hosts.

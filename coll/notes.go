@@ -55,7 +55,7 @@ func (n *notes) swap(ctx context.Context, p party, length int) error {
 // byMessages runs a call among the ranks of a host that share no memory.
 func (g *Group) byMessages(ctx context.Context, call *Call) error {
 	if !fitsNote(call, len(g.local.ranks)) || call.Unit > g.Table.riding {
-		if _, err := g.open(ctx, call, wayData, 0); err != nil {
+		if err := g.openData(ctx, call); err != nil {
 			return err
 		}
 		return g.local.run(ctx, call)

@@ -19,6 +19,7 @@ const (
 	wayHost              // keys of host memory
 	wayDevice            // keys of device memory
 	wayNone              // nothing: the rank wanted to offer keys, and has none
+	wayPieces            // nothing: the rank offers to stage device memory piece by piece
 )
 
 const noteRoom = team.NoteSize - termsSize
@@ -94,11 +95,21 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 	return differ == 0, nil
 }
 
+// openData opens with data, again and again until no rank offers another way.
+func (g *Group) openData(ctx context.Context, call *Call) error {
+	for {
+		if alike, err := g.open(ctx, call, wayData, 0); alike || err != nil {
+			return err
+		}
+	}
+}
+
 // judge returns the verdict on this host's notes.
 func (g *Group) judge() verdict {
 	var v verdict
 	for member, rank := range g.local.ranks {
 		t := *termsOf(g.noteOf(member))
+		v.ways |= 1 << t.way
 		t.way = wayData
 		v.add(claim{t, int32(rank), true})
 	}

@@ -46,7 +46,10 @@ type claim struct {
 
 // verdict sums up the terms of some ranks: the first rank's, and the first that are
 // invalid or differ from those. It travels between hosts.
-type verdict struct{ first, odd claim }
+type verdict struct {
+	first, odd claim
+	ways       uint64 // a bit for each way that was offered
+}
 
 const verdictSize = int(unsafe.Sizeof(verdict{}))
 
@@ -65,6 +68,7 @@ func (v *verdict) add(c claim) {
 func (v *verdict) merge(later *verdict) {
 	v.add(later.first)
 	v.add(later.odd)
+	v.ways |= later.ways
 }
 
 // disagreement is an error that every rank has found, so the communicator lives on.

@@ -55,9 +55,9 @@ func fitsNote(call *Call, ranks int) bool {
 	return length <= noteRoom-(call.bodyStart()-termsSize)
 }
 
-// staged runs a call through shared memory. If this is its first opening, some ranks
-// may have offered keys instead, and all then open again.
-func (g *Group) staged(ctx context.Context, call *Call, first bool) error {
+// staged runs a call through shared memory. If some ranks have offered another way,
+// all open again.
+func (g *Group) staged(ctx context.Context, call *Call) error {
 	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
 	room := min(g.Table.piece, len(g.team.Scratch()))
 	method := wholeInputs
@@ -85,8 +85,8 @@ func (g *Group) staged(ctx context.Context, call *Call, first bool) error {
 	if err != nil {
 		return err
 	}
-	if !alike && first {
-		return g.staged(ctx, call, false)
+	if !alike {
+		return g.staged(ctx, call)
 	}
 	switch method {
 	case shares:

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
 )
 
 // stepOnDevice runs a call in device memory: where it lies if the ranks can map each
@@ -20,46 +21,143 @@ func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
 			break
 		}
 	}
-	oneHost := len(g.layout.hosts) == 1
+	paths := g.context.Paths()
 	switch {
 	case call.Unit == 0 && call.Dst.Len == 0:
 		call.Dst, call.Src = contract.Buffer{}, contract.Buffer{}
 		return g.stepOnHost(ctx, call)
-	case oneHost && len(g.local.ranks) == 1 && call.Dst.Len == call.Src.Len && call.receives(0):
-		if call.inPlace() {
+	case len(g.layout.all) == 1 && call.Dst.Len == call.Src.Len:
+		paths.Direct.Add(1)
+		if call.inPlace() || !call.receives(0) {
 			return nil
 		}
 		return cmp.Or(call.space().Copy(call.Dst, call.Src), call.space().Wait())
-	case !oneHost || g.team == nil || g.Device == nil || overwritesInput(call):
-		return g.throughHost(call, func(staged *Call) error { return g.stepOnHost(ctx, staged) })
-	}
-	if done, err := g.direct(ctx, call); done || err != nil {
-		return err
-	}
-	return g.throughHost(call, func(staged *Call) error { return g.staged(ctx, staged, false) })
-}
-
-// throughHost copies a call's input to pinned memory, runs it there, and copies the
-// result back.
-func (g *Group) throughHost(call *Call, run func(staged *Call) error) error {
-	space := call.space()
-	pinned, err := space.Stage(call.Src.Len + 64 + call.Dst.Len)
-	if err != nil {
-		return err
-	}
-	defer space.Unstage(pinned)
-	staged := &g.scratch.staged
-	*staged = *call
-	staged.Src = contract.Host(pinned[:call.Src.Len])
-	staged.Dst = contract.Host(pinned[(call.Src.Len+63)&^63:][:call.Dst.Len])
-	if call.Src.Len > 0 {
-		if err := cmp.Or(space.Copy(staged.Src, call.Src), space.Wait()); err != nil {
+	case len(g.layout.hosts) == 1 && g.team != nil && g.Device != nil && !overwritesInput(call):
+		done, err := g.direct(ctx, call)
+		if done {
+			paths.Direct.Add(1)
+		}
+		if done || err != nil {
 			return err
 		}
 	}
-	result := staged.Dst
-	if err := run(staged); err != nil || call.Dst.Len == 0 || !call.receives(g.everyone.self) {
+	piece, err := g.choosePiece(ctx, call)
+	if err == nil {
+		paths.Staged.Add(1)
+		err = g.throughHost(ctx, call, piece)
+	}
+	return err
+}
+
+// choosePiece returns how much of the call's unit to stage at a time. A rank in host
+// memory knows nothing of pieces, so an opening first asks whether there is one. Such
+// a rank then opens again, and meets the call that the others have staged whole.
+func (g *Group) choosePiece(ctx context.Context, call *Call) (int, error) {
+	piece := g.Table.devicePiece
+	if call.split() || call.joined() {
+		piece = max(piece/len(g.layout.all)&^63, 64)
+	}
+	if call.Unit <= max(piece, g.Table.riding) || call.Shape == ReduceScatter || len(g.layout.all) == 1 {
+		return call.Unit, nil
+	}
+	var all bool
+	var err error
+	if len(g.layout.hosts) > 1 {
+		_, all, err = g.offerAcross(ctx, call, wayPieces)
+	} else {
+		all, err = g.open(ctx, call, wayPieces, 0)
+	}
+	if !all {
+		piece = call.Unit
+	}
+	return piece, err
+}
+
+// relay is one of a call's two buffers, on its way through pinned memory.
+type relay struct {
+	device      contract.Buffer
+	parts, unit int // it has parts of unit bytes, and a piece has the same bytes of each
+	piece       int
+	slots       [2][]byte // which the pieces take in turn
+}
+
+func newRelay(device contract.Buffer, unit, piece int) relay {
+	if piece == unit {
+		return relay{device: device, parts: 1, unit: device.Len, piece: device.Len}
+	}
+	return relay{device: device, parts: device.Len / unit, unit: unit, piece: piece}
+}
+
+func (r *relay) slotSize() int { return (r.parts*r.piece + 63) &^ 63 }
+
+// length returns that of each part of piece i.
+func (r *relay) length(i int) int { return min(r.piece, r.unit-i*r.piece) }
+
+func (r *relay) host(i int) contract.Buffer {
+	return contract.Host(r.slots[i%2][:r.parts*r.length(i)])
+}
+
+// copy queues piece i, out of the device or into it.
+func (r *relay) copy(space contract.Space, i int, out bool) error {
+	n := r.length(i)
+	for part := 0; part < r.parts && n > 0; part++ {
+		at := part*r.unit + i*r.piece
+		dst, src := r.device.Slice(at, at+n), r.host(i).Slice(part*n, part*n+n)
+		if out {
+			dst, src = src, dst
+		}
+		if err := space.Copy(dst, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// throughHost runs a call on copies in pinned memory. While the hosts work on one piece,
+// the device fetches the next and stores the result of the last.
+func (g *Group) throughHost(ctx context.Context, call *Call, piece int) (err error) {
+	space, pieces := call.space(), 1
+	if piece < call.Unit {
+		pieces = (call.Unit + piece - 1) / piece
+	}
+	src, dst := newRelay(call.Src, call.Unit, piece), newRelay(call.Dst, call.Unit, piece)
+	pinned, err := space.Stage(min(pieces, 2) * (src.slotSize() + dst.slotSize()))
+	if err != nil {
 		return err
 	}
-	return cmp.Or(space.Copy(call.Dst, result), space.Wait())
+	defer func() {
+		err = cmp.Or(err, space.Wait())
+		space.Unstage(pinned)
+	}()
+	for slot := range min(pieces, 2) {
+		src.slots[slot] = pinned[slot*(src.slotSize()+dst.slotSize()):]
+		dst.slots[slot] = src.slots[slot][src.slotSize():]
+	}
+
+	if err := cmp.Or(src.copy(space, 0, true), space.Wait()); err != nil {
+		return err
+	}
+	for i := range pieces {
+		staged := &g.scratch.staged
+		*staged = *call
+		staged.Src, staged.Dst = src.host(i), dst.host(i)
+		if pieces > 1 {
+			if staged.Unit = src.length(i); !call.reduces() {
+				staged.Type = elem.Bytes // a piece may end within an element
+			}
+		}
+		if i+1 < pieces {
+			err = src.copy(space, i+1, true)
+		}
+		if err == nil {
+			err = cmp.Or(g.stepOnHost(ctx, staged), space.Wait())
+		}
+		if err == nil && call.receives(g.everyone.self) {
+			err = dst.copy(space, i, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -44,6 +44,10 @@ type Table struct {
 	// and direct the most ranks for which that saves too little.
 	relayed, direct int
 
+	// devicePiece is how much device memory passes through pinned memory at a time: long
+	// enough to hide the wait for the device and the opening of each piece.
+	devicePiece int
+
 	// window is the number of peers that an exchange deals with at once.
 	window int
 }
@@ -63,6 +67,8 @@ func Tuned() *Table {
 		relayed:    1 << 10,
 		direct:     16,
 		window:     32,
+
+		devicePiece: 4 << 20,
 	}
 }
 
@@ -70,6 +76,6 @@ func Tuned() *Table {
 func Shrunk() *Table {
 	return &Table{
 		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, singleCopy: 512, streaming: 16 << 10,
-		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2,
+		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, devicePiece: 2048,
 	}
 }

@@ -60,6 +60,8 @@ type Engine struct {
 	// stalled says that there is a backlog.
 	stalled atomic.Bool
 
+	paths Paths
+
 	mu         sync.Mutex
 	peers      []peer
 	backlogged []*peer // the peers with frames that their link has not taken

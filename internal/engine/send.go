@@ -8,7 +8,7 @@ import (
 
 // Send sends m and waits until its buffer is free.
 func (c *Context) Send(ctx context.Context, m *Message) error {
-	if err := prepareSend(ctx, m); err != nil {
+	if err := c.prepareSend(ctx, m); err != nil {
 		return err
 	}
 	e := c.e
@@ -31,7 +31,7 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 // without error, it calls fresh for a Request to go on with.
 func (c *Context) Isend(ctx context.Context, m *Message, fresh func() *Request) {
 	e := c.e
-	err := prepareSend(ctx, m)
+	err := c.prepareSend(ctx, m)
 	e.mu.Lock()
 	switch {
 	case err != nil:
@@ -49,7 +49,7 @@ func (c *Context) Isend(ctx context.Context, m *Message, fresh func() *Request) 
 
 // Sendrecv sends out while it receives in. If either fails, the other is withdrawn.
 func (c *Context) Sendrecv(ctx context.Context, out, in *Message) (Status, error) {
-	if err := prepareSend(ctx, out); err != nil {
+	if err := c.prepareSend(ctx, out); err != nil {
 		return Status{}, err
 	}
 	if err := prepareReceive(ctx, in); err != nil {

@@ -2,12 +2,27 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
 )
 
 // Device memory that no Mover reaches passes through two pinned windows, so that
 // the device copies one while the link carries the other.
+
+// Paths counts a rank's messages and collectives in device memory, by the way they took.
+type Paths struct{ Direct, Staged atomic.Int64 }
+
+// Paths returns the counts of c's rank.
+func (c *Context) Paths() *Paths { return &c.e.paths }
+
+func (p *Paths) count(staged bool) {
+	if staged {
+		p.Staged.Add(1)
+	} else {
+		p.Direct.Add(1)
+	}
+}
 
 func copyAndWait(space contract.Space, dst, src contract.Buffer) error {
 	if err := space.Copy(dst, src); err != nil {
@@ -29,10 +44,11 @@ func prepareReceive(ctx context.Context, m *Message) error {
 
 // prepareSend does the same for a send. A small one is copied to the host, so that
 // it can return before it is matched.
-func prepareSend(ctx context.Context, m *Message) error {
+func (c *Context) prepareSend(ctx context.Context, m *Message) error {
 	err := prepareReceive(ctx, m)
 	if err == nil && m.Buffer.Space != nil && m.Buffer.Len <= contract.MinBody {
 		device := m.Buffer
+		c.e.paths.count(true)
 		if m.Buffer = contract.Host(make([]byte, device.Len)); device.Len > 0 {
 			err = copyAndWait(device.Space, m.Buffer, device)
 		}
@@ -43,7 +59,7 @@ func prepareSend(ctx context.Context, m *Message) error {
 // acceptOnDevice takes a whole message for device memory.
 func (e *Engine) acceptOnDevice(r *Request, p *peer, body []byte) {
 	t := e.newTransfer(r, p, len(body))
-	t.matched = true
+	t.matched, t.staged = true, true
 	e.queueMove(t, nil, body, 0, len(body))
 }
 
@@ -77,6 +93,7 @@ func (e *Engine) stageOut(t *transfer, offset, n int, flags uint8) {
 	buffer, end := t.request.buffer, offset+n
 	ws, release, err := windows(buffer.Space, n)
 	e.mu.Lock()
+	t.staged = true
 	for i := 0; err == nil && offset < end && !t.peer.gone; i++ {
 		w := &ws[i%2]
 		e.await(w)
@@ -108,6 +125,7 @@ func (e *Engine) stageIn(t *transfer, offset, n int) {
 	buffer, end := t.request.buffer, offset+n
 	ws, release, err := windows(buffer.Space, n)
 	e.mu.Lock()
+	t.staged = true
 	for t.windows != nil { // the other part of a divided message was refused too
 		e.wait(context.Background(), t.turn)
 	}

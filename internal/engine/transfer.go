@@ -27,6 +27,7 @@ type transfer struct {
 	key     []byte // ours, from exposer
 
 	move    move
+	staged  bool       // some of its device memory has passed through the host
 	queued  bool       // in Engine.moves
 	windows *[2]window // of a receive that is staged
 	turn    *Request   // finishes when windows is free again
@@ -81,6 +82,9 @@ func (e *Engine) conclude(t *transfer) {
 	r, err := t.request, t.err
 	if !whole || errors.Is(err, fault.ErrRankGone) && !isBlame(err) {
 		err = r.context.goneError(t.peer)
+	}
+	if err == nil && r.buffer.Space != nil {
+		e.paths.count(t.staged)
 	}
 	if t.exposer != nil {
 		t.exposer.Conceal(t.key)

@@ -28,3 +28,10 @@ func (j *joining) addDevices() (started func()) {
 	f.Resources.Device, j.config.Noted, j.config.Gone = f.GPU, f.GPU.Noted, f.GPU.Forget
 	return starting.Done
 }
+
+// addDevicesInProcess lets a rank's collectives work on the device memory of other ranks
+// in this process. They map nothing, so they have no notes to send.
+func (f *Fabric) addDevicesInProcess(rank int) {
+	f.GPU = gpuipc.New(rank, nil)
+	f.Resources.Device = f.GPU
+}

@@ -20,7 +20,7 @@ type Fabric struct {
 	Resources coll.Resources
 	Allocator contract.Allocator
 
-	// GPU is nil where the rank shares device memory with no other process.
+	// GPU is nil where the rank shares device memory with no other.
 	GPU *gpuipc.Mover
 
 	// End ends the rank at once, with its links open. With abort, it ends the job.

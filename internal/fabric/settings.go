@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/transport/gpuipc"
 )
 
 const (
@@ -63,6 +64,9 @@ func readSettings() (s settings, err error) {
 		return s, err
 	}
 	if s.singleCopy, err = readSwitch(envSingleCopy, true); err != nil {
+		return s, err
+	}
+	if err = gpuipc.CheckSettings(); err != nil {
 		return s, err
 	}
 	s.verbose, err = readSwitch(envVerbose, false)

@@ -36,7 +36,7 @@ func TestSettings(t *testing.T) {
 		{cacheVariable, "on", func(*settings) {}},
 		{cacheVariable, "off", func(s *settings) { s.handles, s.mappings = 0, 0 }},
 		{cacheVariable, "3", func(s *settings) { s.handles, s.mappings = 3, 3 }},
-		{ipcVariable, "no", nil},
+		{ipcVariable, "never", nil},
 		{cacheVariable, "-1", nil},
 		{cacheVariable, "99999999999999999999", nil},
 		{cacheVariable, "9223372036854775807", nil},

@@ -41,9 +41,6 @@ func New(rank int, notify func(peer int, note []byte)) *Mover {
 	return m
 }
 
-// Err reports a variable of the environment that has a bad value.
-func (m *Mover) Err() error { return m.settings.err }
-
 var errTurnedOff = fault.New(contract.ErrRefused, "%s is off", ipcVariable)
 
 // Expose appends a key for buf, unless the driver will not share it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -22,10 +23,13 @@ type settings struct {
 	err               error
 }
 
+// CheckSettings reports a variable of the environment that has a bad value.
+func CheckSettings() error { return readSettings().err }
+
 func readSettings() settings {
 	s := settings{handles: cachedHandles, mappings: cachedMappings}
 	s.ipc, s.sharing = s.toggle(ipcVariable), s.toggle(sharingVariable)
-	text := os.Getenv(cacheVariable)
+	text := strings.ToLower(os.Getenv(cacheVariable))
 	switch n, err := strconv.ParseInt(text, 10, 31); {
 	case text == "" || text == "on":
 	case text == "off" || err == nil && n >= 0:
@@ -37,9 +41,9 @@ func readSettings() settings {
 }
 
 func (s *settings) toggle(name string) bool {
-	switch os.Getenv(name) {
-	case "", "on", "1":
-	case "off", "0":
+	switch strings.ToLower(os.Getenv(name)) {
+	case "", "on", "1", "true", "yes":
+	case "off", "0", "false", "no":
 		return false
 	default:
 		s.reject(name, "on or off")
