@@ -5,39 +5,6 @@ import (
 	"github.com/gorun/gorun/internal/elem"
 )
 
-// Verb is the name of a collective, as its caller knows it.
-type Verb uint8
-
-// The verbs. Those that have no Shape of their name are built from others.
-const (
-	Barrier Verb = iota + 1
-	Bcast
-	Gather
-	Scatter
-	Allgather
-	Alltoall
-	Reduce
-	Allreduce
-	ReduceScatter
-	Scan
-	Exscan
-	Dup
-	Split
-)
-
-var verbNames = [...]string{
-	Barrier: "Barrier", Bcast: "Bcast", Gather: "Gather", Scatter: "Scatter", Allgather: "Allgather",
-	Alltoall: "Alltoall", Reduce: "Reduce", Allreduce: "Allreduce", ReduceScatter: "ReduceScatter",
-	Scan: "Scan", Exscan: "Exscan", Dup: "Dup", Split: "Split",
-}
-
-func (v Verb) String() string {
-	if int(v) >= len(verbNames) || v == 0 {
-		return "an unknown collective"
-	}
-	return verbNames[v]
-}
-
 // Call is one rank's arguments to a collective, which it has checked as far as it can
 // alone.
 type Call struct {

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/bits"
@@ -43,7 +44,11 @@ func Join(ctx context.Context) (*Fabric, error) {
 		return nil, err
 	}
 	joined.Store(session.Size() > 1)
-	j := &joining{ctx: ctx, settings: settings, session: session, rank: session.Rank()}
+	return enter(ctx, session, settings, Plan{})
+}
+
+func enter(ctx context.Context, session boot.Session, s settings, plan Plan) (*Fabric, error) {
+	j := &joining{ctx: ctx, settings: s, plan: plan, session: session, rank: session.Rank()}
 	f, err := j.join()
 	if err != nil {
 		for _, link := range j.opened {
@@ -59,6 +64,7 @@ func Join(ctx context.Context) (*Fabric, error) {
 type joining struct {
 	ctx context.Context
 	settings
+	plan    Plan
 	session boot.Session
 	rank    int
 	fabric  *Fabric
@@ -100,7 +106,7 @@ func exchange[T any](j *joining, own *T) ([]T, error) {
 func (j *joining) join() (*Fabric, error) {
 	size, self := j.session.Size(), inproc.NewNetwork(j.rank)
 	f := &Fabric{
-		Resources: coll.Resources{Table: coll.Tuned(), HostOf: make([]int, size)},
+		Resources: coll.Resources{Table: cmp.Or(j.plan.Table, coll.Tuned()), HostOf: make([]int, size)},
 		Allocator: self, End: j.end, session: j.session,
 	}
 	j.fabric, j.config = f, engine.Config{Rank: j.rank, Routes: make([]contract.Route, size)}
@@ -111,6 +117,9 @@ func (j *joining) join() (*Fabric, error) {
 	}
 	j.config.Routes[j.rank] = contract.Route{Name: "self", Link: self.Link(j.rank), Host: self, Device: self}
 	started := j.addDevices()
+	if j.plan.Adjust != nil {
+		j.plan.Adjust(&j.config)
+	}
 	f.Engine = engine.New(j.config)
 	started()
 	f.exits.Go(func() {

@@ -1,6 +1,10 @@
 package fabric
 
 import (
+	"context"
+	"errors"
+	"sync"
+
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/engine"
@@ -17,7 +21,12 @@ type Plan struct {
 	// Table replaces coll.Tuned.
 	Table *coll.Table
 
-	// Unshared keeps the ranks of a host from sharing memory.
+	// Transports, if set, is a value of GORUN_TRANSPORTS: the ranks then use those real
+	// ones. Otherwise they talk through the Go heap.
+	Transports string
+
+	// Unshared keeps the ranks of a host from sharing the heap, or with real transports,
+	// from copying straight between their buffers.
 	Unshared bool
 
 	// Adjust may change each rank's configuration, to wrap its links, say.
@@ -25,7 +34,46 @@ type Plan struct {
 }
 
 // InProcess returns the ranks of a plan. The caller sets their End.
-func InProcess(plan Plan) []*Fabric {
+func InProcess(ctx context.Context, plan Plan) ([]*Fabric, error) {
+	if plan.Transports == "" {
+		return onHeap(plan), nil
+	}
+	allowed, err := parseTransports(plan.Transports)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sessions := newTable(plan.HostOf)
+	fabrics, errs := make([]*Fabric, len(sessions)), make([]error, len(sessions))
+	adjust := plan.Adjust
+	plan.Adjust = func(config *engine.Config) {
+		if config.Pace = engine.Goroutine; adjust != nil {
+			adjust(config)
+		}
+	}
+	var joining sync.WaitGroup
+	for rank, session := range sessions {
+		joining.Go(func() {
+			s := settings{transports: allowed, singleCopy: !plan.Unshared}
+			if fabrics[rank], errs[rank] = enter(ctx, session, s, plan); errs[rank] != nil {
+				cancel()
+			}
+		})
+	}
+	joining.Wait()
+	if err = errors.Join(errs...); err == nil {
+		return fabrics, nil
+	}
+	for _, f := range fabrics {
+		if f != nil {
+			_ = f.Close()
+		}
+	}
+	return nil, err
+}
+
+func onHeap(plan Plan) []*Fabric {
 	ranks := make([]int, len(plan.HostOf))
 	for rank := range ranks {
 		ranks[rank] = rank

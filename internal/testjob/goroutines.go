@@ -47,8 +47,12 @@ func Run(t testing.TB, plan fabric.Plan, body Body) {
 		cancel()
 	}
 
+	fabrics, err := fabric.InProcess(ctx, plan)
+	if err != nil {
+		t.Fatalf("starting the ranks: %v", err)
+	}
 	var running sync.WaitGroup
-	for rank, f := range fabric.InProcess(plan) {
+	for rank, f := range fabrics {
 		f.End = func(_ bool, code int, cause string) {
 			fail(rank, fmt.Errorf("it aborted with status %d: %s", code, cause))
 			runtime.Goexit()
