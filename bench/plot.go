@@ -107,12 +107,15 @@ func (p *plot) header() {
 func (p *plot) axes(title string) {
 	p.addf(`<text y="-9" font-size="13" font-weight="bold">%s</text>`, html.EscapeString(title))
 	for exponent := p.low; exponent <= p.high; exponent++ {
-		stroke := "#ddd"
+		stroke, label := "#ddd", fmt.Sprintf("%g×", math.Exp2(exponent))
+		if exponent < 0 {
+			label = fmt.Sprintf("1/%g", math.Exp2(-exponent))
+		}
 		if exponent == 0 {
 			stroke = "black"
 		}
-		p.addf(`<path d="M0 %.1fh%d" stroke="%s"/><text x="-8" y="%.1f" text-anchor="end">%g×</text>`,
-			p.y(exponent), panelWidth, stroke, p.y(exponent)+4, math.Exp2(exponent))
+		p.addf(`<path d="M0 %.1fh%d" stroke="%s"/><text x="-8" y="%.1f" text-anchor="end">%s</text>`,
+			p.y(exponent), panelWidth, stroke, p.y(exponent)+4, label)
 	}
 	short := strings.NewReplacer(" B", "", " KiB", "K", " MiB", "M")
 	for _, size := range p.sizes {

@@ -58,10 +58,14 @@ func (t *tournament) turn(ctx context.Context, c *contestant, l *launch) {
 	rows := t.owed(c, l)
 	for restarts := 0; len(rows) > 0; restarts++ {
 		j := job{contestant: c, setting: t.results.Machine.settingFor(l), ranks: l.ranks, rows: rows}
+		began := time.Now()
 		err := j.run(ctx, t.cutoff*time.Duration(max(l.ranks/(startsPerCutoff*t.results.Machine.CPUs), 1)))
 		for i, got := range j.readings {
 			rec := t.results.open(c, rows[i])
 			rec.Values = append(rec.Values, got.value)
+			if l.group == groupCrowded { // starting so many ranks costs more than their rows
+				got.took = time.Since(began)
+			}
 			t.spent[rec] += got.took
 		}
 		if err == nil || ctx.Err() != nil {
