@@ -106,6 +106,8 @@ func (a *Agent) environment(cores int) []string {
 
 func (a *Agent) startRank(local int, s *setting) error {
 	number := a.start.Ranks[local]
+	recorded := make(chan struct{}) // nothing is heard of a rank until it is guarded
+	defer close(recorded)
 	files := []uintptr{s.nothing}
 	if number == 0 {
 		files[0] = uintptr(a.Stdin)
@@ -120,7 +122,10 @@ func (a *Agent) startRank(local int, s *setting) error {
 		a.mu.Lock()
 		a.pipes = append(a.pipes, pipe)
 		a.mu.Unlock()
-		a.pumps.Go(func() { a.pump(pipe, number, stderr) })
+		a.pumps.Go(func() {
+			<-recorded
+			a.pump(pipe, number, stderr)
+		})
 	}
 	if s.shares != nil {
 		// The rank inherits this, so its runtime starts on its own cores. Where a
@@ -136,8 +141,6 @@ func (a *Agent) startRank(local int, s *setting) error {
 		Files: files,
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
 	}
-	recorded := make(chan struct{})
-	defer close(recorded)
 	pid, err := a.Reaper.Start(a.Path, append([]string{a.start.Program.Name}, a.start.Args...), attr, func(status syscall.WaitStatus) {
 		<-recorded
 		a.reaped(local, status)

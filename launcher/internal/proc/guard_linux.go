@@ -2,7 +2,6 @@ package proc
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"io"
 	"os"
@@ -29,7 +28,8 @@ const (
 type Guard struct {
 	mark, dir string
 	orders    *os.File // to the process: a group to add, or its negative to drop
-	pid       chan int // gives 0 if the process could not start
+	started   chan struct{}
+	pid       int // once started; 0 if it could not
 	ended     chan struct{}
 
 	mu     sync.Mutex
@@ -45,23 +45,24 @@ func NewGuard(r *Reaper, mark, dir string) (*Guard, error) {
 	}
 	g := &Guard{
 		mark: mark, dir: dir, orders: orders,
-		pid: make(chan int, 1), ended: make(chan struct{}), groups: make(map[int]bool),
+		started: make(chan struct{}), ended: make(chan struct{}), groups: make(map[int]bool),
 	}
-	go func() { // ranks need not wait: the pipe keeps the orders
+	go func() { // at the same time as the first of those that it guards
 		attr := &syscall.ProcAttr{
 			Env:   []string{"GOMAXPROCS=1"},
 			Files: []uintptr{uintptr(childs)},
 			Sys:   &syscall.SysProcAttr{Setsid: true},
 		}
-		pid, _ := r.Start(Self, []string{"guard", GuardRole, mark, dir}, attr, func(syscall.WaitStatus) { close(g.ended) })
+		g.pid, _ = r.Start(Self, []string{"guard", GuardRole, mark, dir}, attr, func(syscall.WaitStatus) { close(g.ended) })
 		Close(childs)
-		g.pid <- pid
+		close(g.started)
 	}()
 	return g, nil
 }
 
-// Add guards a process group.
+// Add guards a process group from when it returns.
 func (g *Guard) Add(group int) {
+	<-g.started
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.groups[group] = true
@@ -98,11 +99,11 @@ func (g *Guard) Signal(signal syscall.Signal, spare map[int]bool) {
 func (g *Guard) Finish() {
 	g.Signal(syscall.SIGKILL, nil)
 	remove(g.dir) // while the process can still finish this for us
-	if pid := <-g.pid; pid != 0 {
+	if <-g.started; g.pid != 0 {
 		select {
 		case <-g.ended:
 		default:
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+			_ = syscall.Kill(g.pid, syscall.SIGKILL)
 			<-g.ended
 		}
 	}
@@ -145,7 +146,6 @@ func remove(dir string) {
 // sweep kills the processes that are in one of the groups or carry the mark,
 // until none is left.
 func sweep(groups map[int]bool, mark string) {
-	entry := []byte("\x00" + mark + "\x00")
 	for start := time.Now(); time.Since(start) < sweepPatience; time.Sleep(sweepPause) {
 		found := false
 		names, _ := os.ReadDir("/proc")
@@ -159,8 +159,8 @@ func sweep(groups map[int]bool, mark string) {
 				continue
 			}
 			if !groups[s.group] {
-				environ, _ := os.ReadFile("/proc/" + name.Name() + "/environ")
-				if !bytes.Contains(append([]byte{0}, environ...), entry) {
+				if has, known := carries(pid, mark); !has {
+					found = found || !known
 					continue
 				}
 			}

@@ -18,6 +18,7 @@ const (
 // stat is a part of /proc/PID/stat; see proc_pid_stat(5).
 type stat struct {
 	dead    bool
+	inExec  bool // it has new memory, and no program there yet
 	group   int
 	flags   uint64
 	pending uint64 // signals
@@ -34,10 +35,25 @@ func readStat(pid int) stat {
 	field := func(n int) string { return fields[n-3] }
 	// A zombie with threads is only the first thread of a process that is not dead yet.
 	s := stat{dead: (field(3) == "Z" || field(3) == "X") && field(20) == "1"}
+	s.inExec = field(23) != "0" && field(26) == "0"
 	s.group, _ = strconv.Atoi(field(5))
 	s.flags, _ = strconv.ParseUint(field(9), 10, 64)
 	s.pending, _ = strconv.ParseUint(field(31), 10, 64)
 	return s
+}
+
+// carries reports whether a process has entry in its environment. That cannot be
+// told of one in the middle of an exec.
+func carries(pid int, entry string) (has, known bool) {
+	path := "/proc/" + strconv.Itoa(pid) + "/environ"
+	environ, err := os.ReadFile(path)
+	if err == nil && len(environ) == 0 {
+		if readStat(pid).inExec {
+			return false, false
+		}
+		environ, _ = os.ReadFile(path)
+	}
+	return strings.Contains("\x00"+string(environ), "\x00"+entry+"\x00"), true
 }
 
 // Dying reports whether a process has ended or has begun to. Others can see the
