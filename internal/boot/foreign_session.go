@@ -5,10 +5,16 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/gorun/gorun/internal/boot/detect"
 	"github.com/gorun/gorun/internal/boot/mesh"
 )
+
+// abortGrace lets an abort reach every rank before any exits. One that first saw a
+// peer's connection close would report that as a failure of its own.
+const abortGrace = 100 * time.Millisecond
 
 // meshSession is the Session of a rank that gorun did not start.
 type meshSession struct {
@@ -20,6 +26,7 @@ type meshSession struct {
 
 	// leaving is for whichever comes first of Close, Abort and another rank's Abort.
 	leaving sync.Once
+	obeying atomic.Bool
 }
 
 type abortOrder struct{ rank, code int }
@@ -55,13 +62,18 @@ func (s *meshSession) Exits() <-chan Exit { return s.exits }
 func (s *meshSession) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
 	ctx, cancel := boundJoin(ctx, s.launch)
 	defer cancel()
-	return s.mesh.Exchange(ctx, card)
+	cards, err := s.mesh.Exchange(ctx, card)
+	if err != nil && s.obeying.Load() {
+		select {} // obey is about to exit, with a status that an error here would race
+	}
+	return cards, err
 }
 
 func (s *meshSession) Abort(code int, cause string) {
 	s.leaving.Do(func() {
 		fmt.Fprintln(os.Stderr, nameRankOnce(s.Rank(), cause))
 		s.mesh.Abort(code)
+		time.Sleep(abortGrace)
 		// Slurm answers an abort with SIGKILL, which loses the status and may lose
 		// the cause.
 		if s.store != nil && !s.launch.Slurm {
@@ -78,11 +90,13 @@ func (s *meshSession) obey() {
 		return
 	}
 	s.leaving.Do(func() {
+		s.obeying.Store(true)
 		// Here each rank has a log of its own, which should not just stop.
 		if s.launch.Way == detect.Address {
 			fmt.Fprintf(os.Stderr, "gorun: rank %d: rank %d ended the job with status %d; its output says why\n", s.Rank(), order.rank, order.code)
 		}
 		s.mesh.Relay()
+		time.Sleep(abortGrace)
 		if s.store != nil {
 			_ = s.store.Close() // so that the launcher blames only the rank that aborted
 		}

@@ -18,9 +18,9 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/gorun/gorun/internal/boot"
+	"github.com/gorun/gorun/internal/fault"
 )
 
 func main() {
@@ -50,6 +50,9 @@ func run(ctx context.Context, mode string) error {
 	}
 	for _, length := range []int{boot.MaxCard, 32} {
 		cards, err := s.Exchange(ctx, card(s.Rank(), length))
+		if mode == "crash" && errors.Is(err, fault.ErrRankGone) {
+			break // the last rank got through first
+		}
 		if err != nil {
 			return err
 		}
@@ -78,7 +81,9 @@ func act(s boot.Session, mode string) error {
 		s.Abort(7, "the probe gives up")
 		os.Exit(7)
 	case mode == "abort":
-		time.Sleep(time.Hour)
+		// The abort must end this wait too, and not as an error of this rank's own.
+		_, err := s.Exchange(context.Background(), nil)
+		fmt.Println("outlived the abort:", err)
 	case mode == "crash" && s.Rank() == last:
 		os.Exit(9)
 	case mode == "crash" || mode == "watch":

@@ -1,0 +1,82 @@
+// Commprobe is a user's program for the end-to-end tests. Each rank checks its
+// transports and the results of messages and collectives, prints where it is, and
+// then does what the first argument says:
+//
+//	(none)  leave
+//	show    print the other arguments, the working directory and $PROBE, quoted
+//	fail    the last rank returns an error while the others wait for it
+//	leave   ranks 0 and 1 leave; the others must learn that, and carry on
+//	idle    wait for a message that never comes
+//	busy    run collectives for ever
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/gorun/gorun/comm"
+)
+
+func main() { comm.Main(run) }
+
+func run(ctx context.Context, world *comm.Comm) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	if err := checkPlacement(ctx, world, host); err != nil {
+		return err
+	}
+	mode := ""
+	if len(os.Args) > 1 {
+		mode = os.Args[1]
+	}
+	if mode == "" {
+		if err := checkResults(ctx, world); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("rank %d of %d on %s\n", world.Rank(), world.Size(), host)
+	if err := comm.Barrier(ctx, world); err != nil {
+		return err
+	}
+
+	last := world.Size() - 1
+	switch mode {
+	case "show":
+		dir, err := os.Getwd()
+		fmt.Printf("%q in %q with %q\n", os.Args[2:], dir, os.Getenv("PROBE"))
+		return err
+	case "fail":
+		if world.Rank() == last {
+			return errors.New("the probe gives up")
+		}
+		_, err = comm.Recv(ctx, world, []byte{}, last, 0)
+	case "leave":
+		return outlive(ctx, world)
+	case "idle":
+		_, err = comm.Recv(ctx, world, []byte{}, (world.Rank()+1)%world.Size(), 0)
+	case "busy":
+		for buf := make([]float32, 1<<16); err == nil; {
+			err = comm.Allreduce(ctx, world, buf, buf, comm.Sum)
+		}
+	}
+	return err
+}
+
+func outlive(ctx context.Context, world *comm.Comm) error {
+	const leavers = 2
+	rest, err := world.Split(ctx, min(0, world.Rank()-leavers), 0)
+	if err != nil || rest == nil {
+		return err
+	}
+	for rank := range leavers {
+		_, err := comm.Recv(ctx, world, []byte{}, rank, 0)
+		if gone, ok := errors.AsType[*comm.RankError](err); !ok || gone.Rank != rank || !errors.Is(err, comm.ErrRankGone) {
+			return errors.Join(fmt.Errorf("a receive from rank %d did not find it gone", rank), err)
+		}
+	}
+	return checkResults(ctx, rest)
+}
