@@ -27,6 +27,7 @@ type memory struct {
 // Slice is n elements of device memory, and the stream that works on them.
 // device.Slice is defined on it, so the two convert.
 type Slice[T any] struct {
+	_      [0]*T   // or slices of two element types would convert, keeping their length
 	memory *memory // nil in the zero Slice
 	stream *Stream // nil for the context's default
 	addr   uint64

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -61,9 +60,6 @@ func TestACompileThatDiesLeavesNoLock(t *testing.T) {
 	if dir := os.Getenv(variable); dir != "" {
 		_, _, err := Cache{dir, limit}.Get(KeyOf("k"), func() ([]byte, error) { syscall.Exit(0); return nil, nil })
 		t.Fatalf("the compile did not run: %v", err)
-	}
-	if runtime.GOARCH != "amd64" {
-		t.Skip("an emulated test cannot start itself")
 	}
 	c := newCache(t)
 	gputest.Rerun(t, []string{variable + "=" + c.Dir}, "-test.run=^"+t.Name()+"$")

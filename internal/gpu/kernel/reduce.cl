@@ -126,8 +126,13 @@ INLINE value fold(value a, value b) {
 }
 
 #if defined(__OPENCL_VERSION__) || defined(__HIP__)
-INLINE wide load(u64 at) { return *(GLOBAL wide *)at; }
-INLINE void store(u64 at, wide w) { *(GLOBAL wide *)at = w; }
+#if defined(__HIP__) && defined(__AMDGCN__) // a plain pointer would give flat loads, which overlap less
+typedef __attribute__((address_space(1))) wide far;
+#else
+typedef GLOBAL wide far;
+#endif
+INLINE wide load(u64 at) { return *(far *)at; }
+INLINE void store(u64 at, wide w) { *(far *)at = w; }
 #else // left to itself, NVRTC splits some of these into four
 INLINE wide load(u64 at) {
 	wide w;
