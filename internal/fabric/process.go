@@ -101,6 +101,7 @@ func onHeap(plan Plan) []*Fabric {
 		f := &Fabric{Engine: engine.New(config), Resources: coll.Resources{Table: plan.Table, HostOf: plan.HostOf}, Allocator: network}
 		if !plan.Unshared {
 			f.Resources.Hall, f.Resources.Host = team.NewHall(link, rank), network
+			f.addDevicesInProcess(rank)
 		}
 		fabrics[rank] = f
 	}
