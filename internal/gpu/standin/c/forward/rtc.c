@@ -1,6 +1,5 @@
 // hiprtc's calls, forwarded to NVRTC. The two number their errors alike.
 #include "../rocm.h"
-#include <cuda.h>
 #include <nvrtc.h>
 
 enum { MAX_OPTIONS = 64 };
@@ -21,15 +20,11 @@ hiprtcResult hiprtcCreateProgram(hiprtcProgram *prog, const char *src, const cha
 	return (hiprtcResult)nvrtcCreateProgram((nvrtcProgram *)prog, src, name, headers, contents, names);
 }
 
-// Whatever the target, the code is for the first GPU.
+// Whatever the target, the code is for the CUDA_ARCH that the build sets.
 hiprtcResult hiprtcCompileProgram(hiprtcProgram prog, int count, const char **options) {
 	REJECT(count > MAX_OPTIONS, HIPRTC_ERROR_INVALID_INPUT);
-	int major, minor, n = 1;
-	REJECT(cuInit(0) || cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0) ||
-		cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0), HIPRTC_ERROR_INTERNAL_ERROR);
-	char target[64];
-	sprintf(target, "--gpu-architecture=sm_%d%d", major, minor);
-	const char *theirs[MAX_OPTIONS + 1] = {target};
+	const char *theirs[MAX_OPTIONS + 1] = {"--gpu-architecture=" CUDA_ARCH};
+	int n = 1;
 	for (int i = 0; i < count; i++) {
 		if (!strcmp(options[i], "-ffp-contract=off")) theirs[n++] = "--fmad=false";
 		if (!strncmp(options[i], "-D", 2) || !strncmp(options[i], "-std=", 5)) theirs[n++] = options[i];

@@ -1,0 +1,153 @@
+// Gpu times gorun's calls on GPU memory beside a CUDA-aware MPI, and prints a table.
+// `make bench-gpu` builds and runs it.
+//
+// The contestants take turns, round after round, and each figure is the median of
+// its rounds. Every result is checked.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// workerArgument makes the program a rank: its other arguments are those of twin/twin.c.
+const workerArgument = "worker"
+
+// jobLimit ends a job that hangs.
+const jobLimit = 2 * time.Minute
+
+// contestant is one way to run the cases.
+type contestant struct {
+	name    string
+	command []string // {n} stands for the number of ranks
+	env     []string
+	works   []string
+}
+
+const (
+	ours      = "gorun"
+	cachesOff = "caches off"
+	eachRank  = "no sharing"
+)
+
+type options struct {
+	gorun   string
+	peers   []contestant
+	ranks   []int
+	sizes   []int
+	rounds  int
+	perCase time.Duration
+}
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == workerArgument {
+		worker(os.Args[2:])
+		return
+	}
+	if err := run(parseOptions()); err != nil {
+		fmt.Fprintln(os.Stderr, "bench/gpu:", err)
+		os.Exit(1)
+	}
+}
+
+func parseOptions() *options {
+	o := &options{ranks: []int{2, 4}, sizes: []int{1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20}}
+	flag.StringVar(&o.gorun, "gorun", "gorun", "the launcher's `path`")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each contestant runs")
+	flag.DurationVar(&o.perCase, "time", 50*time.Millisecond, "how long each case is timed")
+	flag.Func("ranks", "a `list` of numbers of ranks (default 2,4)", numbers(&o.ranks, 2, 1))
+	flag.Func("sizes", "a `list` of sizes in bytes (default 1 KiB to 64 MiB)", numbers(&o.sizes, 4, 4))
+	flag.Func("peer", "a `command` that runs twin/twin.c on {n} ranks; of several, the fastest counts in each row", func(text string) error {
+		if !strings.Contains(text, "{n}") {
+			return errors.New("it must have {n} where the number of ranks goes")
+		}
+		name := fmt.Sprint("peer ", len(o.peers)+1)
+		o.peers = append(o.peers, contestant{name: name, command: strings.Fields(text), works: []string{allreduce, step, send}})
+		return nil
+	})
+	flag.Parse()
+	return o
+}
+
+func numbers(list *[]int, least, unit int) func(string) error {
+	return func(text string) error {
+		*list = nil
+		for field := range strings.SplitSeq(text, ",") {
+			n, err := strconv.Atoi(field)
+			if err != nil || n < least || n%unit != 0 {
+				return fmt.Errorf("%q is not a multiple of %d from %d up", field, unit, least)
+			}
+			*list = append(*list, n)
+		}
+		return nil
+	}
+}
+
+func run(o *options) error {
+	if o.rounds < 1 || flag.NArg() > 0 {
+		return errors.New("-rounds must be at least 1, and there are no arguments but flags")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	command := []string{o.gorun, "-n", "{n}", self, workerArgument}
+	contestants := append([]contestant{
+		{ours, command, nil, []string{allreduce, step, send, copying}},
+		{cachesOff, command, []string{"GORUN_GPU_CACHE=off"}, []string{allreduce, send}},
+		{eachRank, command, []string{"GORUN_GPU_SHARING=off"}, []string{allreduce, step, send}},
+	}, o.peers...)
+
+	r := newResults()
+	for round := range o.rounds {
+		for _, ranks := range o.ranks {
+			for _, c := range contestants {
+				began := time.Now()
+				if err := c.race(o, ranks, r); err != nil {
+					return fmt.Errorf("%s on %d ranks: %w", c.name, ranks, err)
+				}
+				fmt.Fprintf(os.Stderr, "round %d, %d ranks, %s: %.1f s\n", round+1, ranks, c.name, time.Since(began).Seconds())
+			}
+		}
+	}
+	fmt.Print(r.table(o))
+	return nil
+}
+
+// race runs one job and records what it prints.
+func (c *contestant) race(o *options, ranks int, r *results) error {
+	var args []string
+	for _, word := range c.command {
+		args = append(args, strings.ReplaceAll(word, "{n}", strconv.Itoa(ranks)))
+	}
+	args = append(args, fmt.Sprint(o.perCase.Seconds()))
+	cases := 0
+	for _, work := range c.works {
+		for _, size := range o.sizes {
+			if work != send || ranks == 2 {
+				args = append(args, fmt.Sprintf("%s:%d", work, size))
+				cases++
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), jobLimit)
+	defer cancel()
+	job := exec.CommandContext(ctx, args[0], args[1:]...)
+	job.Env, job.Stderr = append(os.Environ(), c.env...), os.Stderr
+	job.Cancel, job.WaitDelay = func() error { return job.Process.Signal(os.Interrupt) }, 5*time.Second
+	printed, err := job.Output()
+	if err != nil {
+		return err
+	}
+	if got := r.record(c.name, ranks, string(printed)); got != cases {
+		return fmt.Errorf("it printed %d results for %d cases:\n%s", got, cases, printed)
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// cell names one figure.
+type cell struct {
+	contestant, work string
+	ranks, size      int
+}
+
+type results struct {
+	times map[cell][]float64 // microseconds, one for each round
+	about map[string]string  // what each contestant said of itself
+}
+
+func newResults() *results { return &results{map[cell][]float64{}, map[string]string{}} }
+
+// record takes a job's output, and returns how many results it held.
+func (r *results) record(contestant string, ranks int, printed string) (count int) {
+	for line := range strings.Lines(printed) {
+		if about, ok := strings.CutPrefix(line, "about "); ok {
+			r.about[contestant] = strings.TrimSpace(about)
+		}
+		c, micros := cell{contestant: contestant, ranks: ranks}, 0.0
+		if _, err := fmt.Sscanf(strings.Replace(line, ":", " ", 1), "result %s %d %g", &c.work, &c.size, &micros); err == nil {
+			r.times[c] = append(r.times[c], micros)
+			count++
+		}
+	}
+	return count
+}
+
+// median is NaN for what was not measured.
+func (r *results) median(c cell) float64 {
+	times := slices.Sorted(slices.Values(r.times[c]))
+	if len(times) == 0 {
+		return math.NaN()
+	}
+	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
+}
+
+var titles = map[string]string{allreduce: "allreduce", step: "kernel, then allreduce", send: "send"}
+
+func (r *results) table(o *options) string {
+	lines := []string{
+		"| Work | Ranks | Size | gorun | MPI | Times as fast | Copy limit | Caches off | No sharing |",
+		"|---|--:|--:|--:|--:|--:|--:|--:|--:|",
+	}
+	for _, work := range []string{allreduce, step, send} {
+		for _, ranks := range o.ranks {
+			for _, size := range o.sizes {
+				of := func(contestant string) float64 { return r.median(cell{contestant, work, ranks, size}) }
+				if math.IsNaN(of(ours)) {
+					continue
+				}
+				peer := math.NaN()
+				for i, p := range o.peers {
+					if i == 0 || of(p.name) < peer {
+						peer = of(p.name)
+					}
+				}
+				// An allreduce reads and writes as much as one copy for each rank.
+				copies := map[string]float64{allreduce: float64(ranks), step: math.NaN(), send: 1}[work]
+				row := []string{titles[work], fmt.Sprint(ranks), amount(size)}
+				for _, x := range []float64{of(ours), peer, peer / of(ours), copies * r.copyTime(o, ranks, size), of(cachesOff), of(eachRank)} {
+					row = append(row, figure(x))
+				}
+				lines = append(lines, "| "+strings.Join(row, " | ")+" |")
+			}
+		}
+	}
+	lines = append(lines, "", fmt.Sprintf("Microseconds a call; medians of %d rounds.", o.rounds))
+	for _, name := range slices.Sorted(maps.Keys(r.about)) {
+		lines = append(lines, name+": "+r.about[name])
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// copyTime is the time of one copy among many. It is given only for the greatest
+// size: smaller copies run from the GPU's cache, or as fast as they can be queued.
+func (r *results) copyTime(o *options, ranks, size int) float64 {
+	if size != slices.Max(o.sizes) {
+		return math.NaN()
+	}
+	return r.median(cell{ours, copying, ranks, size})
+}
+
+func figure(x float64) string {
+	switch {
+	case math.IsNaN(x):
+		return ""
+	case x < 100:
+		return fmt.Sprintf("%.1f", x)
+	}
+	return fmt.Sprintf("%.0f", x)
+}
+
+func amount(bytes int) string {
+	switch {
+	case bytes%(1<<20) == 0:
+		return fmt.Sprint(bytes>>20, " MiB")
+	case bytes%(1<<10) == 0:
+		return fmt.Sprint(bytes>>10, " KiB")
+	}
+	return fmt.Sprint(bytes, " B")
+}
