@@ -88,6 +88,8 @@ type Engine struct {
 	progress   uint64     // counts the requests that have finished
 	posts      uint64     // counts receives, to order them
 
+	worker, waker func() // work and wake, which a go statement would otherwise allocate
+
 	// Arguments of Link.Send and vec.Reduce, which would otherwise be allocated.
 	header   contract.Header
 	body     contract.Body
@@ -107,6 +109,7 @@ type Engine struct {
 func New(config Config) *Engine {
 	size := len(config.Routes)
 	e := &Engine{config: config, peers: make([]peer, size), contexts: map[uint64]*Context{}}
+	e.worker, e.waker = e.work, e.wake
 	e.share = max(Budget/size, MinShare)
 	if config.Budget != 0 {
 		e.share = config.Budget / size
@@ -127,7 +130,7 @@ func New(config Config) *Engine {
 
 	e.mu.Lock()
 	for _, link := range e.links {
-		link.Start(e.wake)
+		link.Start(e.waker)
 	}
 	e.unlock()
 	return e

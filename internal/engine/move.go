@@ -77,11 +77,24 @@ func (e *Engine) borrowMove(g Goal) *transfer {
 	return nil
 }
 
+// draft wakes a goroutine that sleeps on the first move's request, if there is one.
+func (e *Engine) draft() bool {
+	r := e.moves[0].request
+	s := r.sleepers
+	if r.mode&Collective != 0 && len(e.watchers) > 0 {
+		s = e.watchers[0]
+	}
+	if s != nil {
+		s.signal()
+	}
+	return s != nil
+}
+
 // hire starts a goroutine for the moves that nobody else will make.
 func (e *Engine) hire() {
 	if !e.working {
 		e.working = true
-		go e.work()
+		go e.worker()
 	}
 }
 

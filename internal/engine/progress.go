@@ -101,9 +101,9 @@ func (e *Engine) settle() {
 		return
 	}
 	if !done {
-		go e.wake()
+		go e.waker()
 	}
-	if len(e.moves) > 0 {
+	if len(e.moves) > 0 && !e.draft() {
 		e.hire()
 	}
 }

@@ -1,0 +1,48 @@
+//go:build !race
+
+package comm_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/internal/testjob/settings"
+)
+
+func TestBlockingCallsDoNotAllocate(t *testing.T) {
+	settings.Each(t, func(t *testing.T, s settings.Setting) {
+		if s.Transports != "shm" {
+			return
+		}
+		s.Run(t, s.Plan(t, 2), func(ctx context.Context, c *comm.Comm) error {
+			for _, n := range []int{1, 1000, 50_000} {
+				for kind := range mixed {
+					buf, other := place(t, c, kind, make([]float64, n)), 1-c.Rank()
+					round := func() {
+						for sender := range 2 {
+							if c.Rank() == sender {
+								ok(comm.Send(ctx, c, buf, other, 0))
+							} else {
+								must(comm.Recv(ctx, c, buf, other, 0))
+							}
+						}
+						ok(comm.Allreduce(ctx, c, buf, buf, comm.Sum))
+						must(comm.AllreduceOne(ctx, c, 1.0, comm.Max))
+					}
+					// The count is the process's, so it covers both ranks.
+					const runs = 100
+					if c.Rank() == 1 {
+						for range runs + 1 {
+							round()
+						}
+					} else if allocs := testing.AllocsPerRun(runs, round); allocs != 0 {
+						return fmt.Errorf("%v allocations a round with %d elements in memory %d", allocs, n, kind)
+					}
+				}
+			}
+			return nil
+		})
+	})
+}

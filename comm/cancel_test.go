@@ -1,0 +1,158 @@
+package comm_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/internal/testjob/settings"
+)
+
+// soon returns a context that ends in a moment.
+func soon(ctx context.Context, t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func ended(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	return ctx
+}
+
+func TestWithdrawnCallsSendAndTakeNothing(t *testing.T) {
+	settings.Everywhere(t, 2, func(ctx context.Context, c *comm.Comm) error {
+		other, big, got := 1-c.Rank(), make([]int, large), make([]int, large)
+		if c.Rank() == 0 {
+			fails(comm.Send(ended(ctx), c, []int{1}, other, 0), context.Canceled)
+			fails(comm.Send(soon(ctx, t), c, big, other, 0), context.DeadlineExceeded, "Send to rank 1")
+			fails(second(comm.Isend(soon(ctx, t), c, big, other, 0).Wait(ctx)), context.DeadlineExceeded)
+			fails(second(comm.Sendrecv(soon(ctx, t), c, got, other, big, other, 0)), context.DeadlineExceeded)
+			fails(second(comm.Recv(soon(ctx, t), c, got, other, 0)), context.DeadlineExceeded)
+			fails(second(comm.Irecv(soon(ctx, t), c, got, comm.AnySource, 0).Wait(ctx)), context.DeadlineExceeded)
+			withdrawn, cancel := context.WithCancel(ctx)
+			comm.Irecv(withdrawn, c, big, other, 0)
+			cancel()
+		}
+		ok(comm.Barrier(ctx, c))
+		equal(must(comm.Sendrecv(ctx, c, got, other, []int{77}, other, 0)).Count, 1)
+		equal(got[0], 77)
+		return nil
+	})
+}
+
+func TestWaitEndsOnlyTheWait(t *testing.T) {
+	settings.Everywhere(t, 2, func(ctx context.Context, c *comm.Comm) error {
+		buf := []int{c.Rank()}
+		if c.Rank() == 1 {
+			ok(comm.Barrier(ctx, c))
+			return comm.Send(ctx, c, buf, 0, 0)
+		}
+		r := comm.Irecv(ctx, c, buf, 1, 0)
+		fails(second(r.Wait(soon(ctx, t))), context.DeadlineExceeded)
+		ok(comm.Barrier(ctx, c))
+		must(r.Wait(ctx))
+		equal(buf[0], 1)
+		return nil
+	})
+}
+
+// Whichever way the race goes, both sides see the same outcome.
+func TestCancellationRacesWithMatching(t *testing.T) {
+	settings.Everywhere(t, 2, func(ctx context.Context, c *comm.Comm) error {
+		buf := make([]int, large/8)
+		for round := range 60 {
+			if c.Rank() == 0 {
+				racing, cancel := context.WithTimeout(ctx, time.Duration(round)*5*time.Microsecond)
+				buf[0] = round
+				err := comm.Send(racing, c, buf, 1, 0)
+				cancel()
+				if err != nil {
+					fails(err, context.DeadlineExceeded)
+				}
+				buf[0] = -1
+				ok(comm.Send(ctx, c, []bool{err == nil}, 1, 1))
+				ok(comm.Barrier(ctx, c))
+				continue
+			}
+			racing, cancel := context.WithCancel(ctx)
+			r, sent := comm.Irecv(racing, c, buf, 0, 0), []bool{false}
+			must(comm.Recv(ctx, c, sent, 0, 1))
+			cancel()
+			_, err := r.Wait(ctx)
+			if equal(err == nil, sent[0]); sent[0] {
+				equal(buf[0], round)
+			}
+			ok(comm.Barrier(ctx, c))
+		}
+		return nil
+	})
+}
+
+func TestFailedReceiveWithdrawsItsSend(t *testing.T) {
+	settings.Everywhere(t, 2, func(ctx context.Context, c *comm.Comm) error {
+		big := make([]byte, large)
+		if c.Rank() == 1 {
+			ok(comm.Send(ctx, c, big[:10], 0, 0))
+			ok(comm.Barrier(ctx, c))
+			equal(must(comm.Recv(ctx, c, big, 0, 0)).Count, 1)
+			return nil
+		}
+		status, err := comm.Sendrecv(ctx, c, make([]byte, 9), 1, big, 1, 0)
+		fails(err, comm.ErrTruncated)
+		equal(status.Count, 10)
+		ok(comm.Barrier(ctx, c))
+		return second(comm.Sendrecv(ctx, c, make([]byte, 10), 1, big[:1], 1, 0))
+	})
+}
+
+func TestWaitAllCancelsTheRest(t *testing.T) {
+	settings.Everywhere(t, 2, func(ctx context.Context, c *comm.Comm) error {
+		if c.Rank() == 1 {
+			ok(comm.Send(ctx, c, []int{1, 2}, 0, 1))
+			return comm.Barrier(ctx, c)
+		}
+		rest := []*comm.Request{
+			comm.Irecv(ctx, c, []int{0}, 1, 0),
+			comm.Isend(ctx, c, make([]byte, large), 1, 0),
+			c.Start(ctx, func(ctx context.Context, _ *comm.Comm) error { <-ctx.Done(); return ctx.Err() }),
+		}
+		fails(comm.WaitAll(ctx, append(rest, nil, comm.Irecv(ctx, c, []int{0}, 1, 1))...), comm.ErrTruncated)
+		for _, r := range rest {
+			fails(second(r.Wait(ended(ctx))), context.Canceled)
+			select {
+			case <-r.Done():
+			default:
+				return errors.New("a request outlived WaitAll")
+			}
+		}
+		fails(comm.WaitAll(soon(ctx, t), comm.Irecv(ctx, c, []int{0}, 1, 0)), context.DeadlineExceeded)
+		return comm.Barrier(ctx, c)
+	})
+}
+
+func TestGivingUpFailsOneCommunicatorEverywhere(t *testing.T) {
+	settings.Everywhere(t, 5, func(ctx context.Context, world *comm.Comm) error {
+		c, sibling, buf := must(world.Dup(ctx)), must(world.Dup(ctx)), make([]float32, 5000)
+		var err error
+		switch world.Rank() {
+		case 2:
+			fails(comm.Allreduce(soon(ctx, t), c, buf, buf, comm.Sum), context.DeadlineExceeded)
+			err = comm.Barrier(ctx, c)
+		case 4: // never joins in
+			_, err = comm.Recv(ctx, c, buf, 3, 0)
+		default:
+			err = comm.Allreduce(ctx, c, buf, buf, comm.Sum)
+		}
+		fails(err, nil, "rank 2 gave up")
+		blames(err, 2)
+		blames(comm.Barrier(ctx, c), 2)
+		blames(comm.Send(ctx, c, buf, 0, 0), 2)
+		equal(must(comm.AllreduceOne(ctx, sibling, 1, comm.Sum)), 5)
+		equal(must(comm.AllreduceOne(ctx, world, 1, comm.Sum)), 5)
+		return nil
+	})
+}

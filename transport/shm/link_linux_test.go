@@ -1,0 +1,256 @@
+package shm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/conformance"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+func doors(t *testing.T, n int) ([]*Door, [][]byte) {
+	t.Helper()
+	all, cards := make([]*Door, n), make([][]byte, n)
+	for rank := range all {
+		door, err := Listen()
+		if err != nil {
+			t.Fatal(err)
+		}
+		all[rank], cards[rank] = door, door.Card()
+	}
+	return all, cards
+}
+
+func attach(t *testing.T, n int) []*Link {
+	t.Helper()
+	all, cards := doors(t, n)
+	links, errs := make([]*Link, n), make([]error, n)
+	var attaching sync.WaitGroup
+	for rank, door := range all {
+		attaching.Go(func() {
+			links[rank], errs[rank] = door.Attach(t.Context(), rank, cards, true)
+			_ = door.Close()
+		})
+	}
+	if attaching.Wait(); errors.Join(errs...) != nil {
+		t.Fatal(errors.Join(errs...))
+	}
+	return links
+}
+
+func open(t *testing.T, n int) []*Link {
+	t.Helper()
+	links := attach(t, n)
+	for _, l := range links {
+		t.Cleanup(func() { _ = l.Close() })
+	}
+	return links
+}
+
+func TestLinkConformance(t *testing.T) {
+	conformance.Links(t, func(t *testing.T, n int) []contract.Link {
+		var links []contract.Link
+		for _, l := range attach(t, n) {
+			links = append(links, l)
+		}
+		return links
+	})
+}
+
+func TestMoverConformance(t *testing.T) {
+	if os.Getenv("GORUN_TEST_EMULATED") != "" {
+		t.Skip("an emulator has no copies between processes")
+	}
+	conformance.Movers(t, func(t *testing.T) (a, b contract.Mover) {
+		links := open(t, 2)
+		return links[0], links[1]
+	})
+}
+
+func TestLayoutKeepsWritersApart(t *testing.T) {
+	var q queue
+	for name, size := range map[string]uintptr{
+		"header": unsafe.Sizeof(header{}), "status": unsafe.Sizeof(status{}), "intent": unsafe.Offsetof(status{}.intent),
+		"head": unsafe.Offsetof(q.head), "cells": unsafe.Offsetof(q.cells), "cell": unsafe.Sizeof(cell{}), "queue": unsafe.Sizeof(q),
+	} {
+		if size%128 != 0 {
+			t.Errorf("%s is at or of %d bytes, which is not a whole pair of cache lines", name, size)
+		}
+	}
+}
+
+// diary is a sink that notes what it is told.
+type diary struct{ events []string }
+
+func (*diary) Place(int, *contract.Header, int) []byte { return nil }
+func (d *diary) Deliver(_ int, _ *contract.Header, body []byte) {
+	d.events = append(d.events, string(body))
+}
+func (d *diary) Lost(_ int, cause error) { d.events = append(d.events, cause.Error()) }
+
+func say(l *Link, to int, text string) {
+	l.Send(to, &contract.Header{}, &contract.Body{Bytes: []byte(text), Len: len(text)})
+}
+
+func TestAPlaceClaimedByTheDeadIsSkipped(t *testing.T) {
+	links := open(t, 4)
+	receiver, dying, slow, other := links[0], links[1], links[2], links[3]
+	say(dying, 0, "last words")
+	dying.queues[0].claim(&dying.peers[0].head, dying.own, 0)
+	place, _ := slow.queues[0].claim(&slow.peers[0].head, slow.own, 0)
+	say(other, 0, "behind both")
+
+	// The kernel drops the lock of a process that ends.
+	if err := unix.FcntlFlock(uintptr(dying.lock), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}); err != nil {
+		t.Fatal(err)
+	}
+	if receiver.lives(1) || !receiver.lives(2) {
+		t.Fatal("the lock does not tell who lives")
+	}
+	var d diary
+	for receiver.Poll(&d) {
+	}
+	if want := []string{"last words"}; !slices.Equal(d.events, want) {
+		t.Fatalf("while a living rank holds a place: got %q, want %q", d.events, want)
+	}
+	slow.queues[0].fill(place, slow.self, &contract.Header{}, &contract.Body{Bytes: []byte("slow"), Len: 4})
+	for receiver.Poll(&d) {
+	}
+	if want := []string{"last words", "slow", "behind both", contract.ErrCrashed.Error()}; !slices.Equal(d.events, want) {
+		t.Errorf("got %q, want %q", d.events, want)
+	}
+	buf := contract.Host(make([]byte, 10))
+	key, _ := dying.Expose(nil, buf)
+	if err := receiver.Pull(1, key, 0, buf); !errors.Is(err, fault.ErrRankGone) {
+		t.Errorf("a pull from the dead gave %v", err)
+	}
+}
+
+// forbidCopies makes the kernel refuse this thread's copies between processes, as a
+// container's default policy may. The thread ends with its goroutine.
+func forbidCopies() error {
+	runtime.LockOSThread()
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_PROCESS_VM_READV, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
+	if os.Getenv("GORUN_TEST_EMULATED") != "" {
+		t.Skip("an emulator has no seccomp")
+	}
+	links := open(t, 3)
+	src, dst := bytes.Repeat([]byte{7}, 2*dividedCopy), make([]byte, 2*dividedCopy)
+	key, _ := links[1].Expose(nil, contract.Host(src))
+	refused := make(chan error)
+	go func() {
+		if err := forbidCopies(); err != nil {
+			refused <- err
+			return
+		}
+		refused <- links[0].Pull(1, key, 0, contract.Host(dst))
+	}()
+	if err := <-refused; !errors.Is(err, contract.ErrRefused) {
+		t.Fatalf("under the filter: %v", err)
+	}
+	if err := links[0].Pull(1, key, 0, contract.Host(dst)); !errors.Is(err, contract.ErrRefused) {
+		t.Errorf("it tried again: %v", err)
+	}
+	if n := links[0].Divide(1, key, contract.Host(dst), true); n != len(dst) {
+		t.Errorf("it would still ask that peer to push %d bytes", len(dst)-n)
+	}
+	if err := links[0].Pull(2, key, 0, contract.Host(dst)); err != nil || !bytes.Equal(dst, src) {
+		t.Errorf("another peer: %v", err)
+	}
+}
+
+func TestMappingsAreBoundedButNeverPulledAway(t *testing.T) {
+	links := open(t, 2)
+	expose := func(value byte) []byte {
+		memory, err := links[1].Alloc(100)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = links[1].Free(memory) })
+		memory[50] = value
+		key, _ := links[1].Expose(nil, contract.Host(memory[50:]))
+		return key
+	}
+	first := expose(1)
+	held, err := links[0].Map(1, first, 50, contract.Buffer{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range mappings + 10 {
+		got := []byte{0}
+		if err := links[0].Pull(1, expose(byte(i)), 0, contract.Host(got)); err != nil || got[0] != byte(i) {
+			t.Fatalf("allocation %d: got %d, %v", i, got[0], err)
+		}
+	}
+	if held.Bytes()[0] != 1 {
+		t.Error("a mapping in use has changed")
+	}
+	links[0].Unmap(1, first)
+	if n := links[0].views.recent.Len() + len(links[0].views.evicted); n != mappings {
+		t.Errorf("%d mappings, want %d", n, mappings)
+	}
+}
+
+func TestAProcessThatIsNoRankGetsNothing(t *testing.T) {
+	all, cards := doors(t, 2)
+	copy(cards[1], []byte{1, 0, 0, 0}) // rank 1 is some other process than this
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		_, err := all[0].Attach(ctx, 0, cards, true)
+		done <- err
+	}()
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: string(cards[0][4:])})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	if fds, err := receiveRights(conn); len(fds) > 0 || !errors.Is(err, io.EOF) {
+		t.Errorf("got %d descriptors and %v", len(fds), err)
+	}
+	cancel()
+	if err := errors.Join(<-done, conn.Close(), all[0].Close(), all[1].Close()); !errors.Is(err, context.Canceled) {
+		t.Errorf("the door did not go on waiting for the real rank: %v", err)
+	}
+}
+
+func TestCommonAncestor(t *testing.T) {
+	sleep := exec.Command("sleep", "60")
+	if err := sleep.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = sleep.Process.Kill(), sleep.Wait() }()
+	if got := commonAncestor([]int{os.Getpid(), sleep.Process.Pid}); got != os.Getppid() {
+		t.Errorf("got %d, want this test's parent, %d", got, os.Getppid())
+	}
+}
