@@ -22,7 +22,8 @@ type Status struct{ Source, Tag, Count int }
 // pointers. Up to 4 KiB, it returns without waiting for a receive, while dest's budget for
 // such messages lasts; a longer one may wait.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
-	o := host(buf)
+	var o operand
+	setHost(&o, buf)
 	return c.send(ctx, "Send", &o, dest, tag, 0)
 }
 
@@ -30,7 +31,8 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
 // and tag [AnyTag]. A longer message gives [ErrTruncated], and one of another element type
 // [ErrMismatch]; either keeps its place, and the Status describes it.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
-	o := host(buf)
+	var o operand
+	setHost(&o, buf)
 	return c.recv(ctx, "Recv", &o, source, tag, 0, nil)
 }
 
@@ -60,14 +62,16 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, source int, src []T,
 // Isend starts a [Send] (MPI_Isend). If ctx ends before the message is matched, it is
 // withdrawn. Any error comes from the request.
 func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request {
-	o := host(buf)
+	var o operand
+	setHost(&o, buf)
 	return c.isend(ctx, "Isend", &o, dest, tag, 0)
 }
 
 // Irecv starts a [Recv] (MPI_Irecv). If ctx ends before a message is matched, it is
 // withdrawn. Any error comes from the request.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Request {
-	o := host(buf)
+	var o operand
+	setHost(&o, buf)
 	return c.irecv(ctx, "Irecv", &o, source, tag)
 }
 
@@ -82,20 +86,23 @@ func statusOf(s engine.Status, size int, err error) Status {
 	return Status{s.Source, s.Tag, s.Len / size}
 }
 
-func (o *operand) message(peer, tag int, mode engine.Mode) engine.Message {
+// address makes a zero Message of o.
+func (o *operand) address(m *engine.Message, peer, tag int, mode engine.Mode) {
 	if peer == AnySource {
 		peer = engine.Any
 	}
 	if tag == AnyTag {
 		tag = engine.Any
 	}
-	return engine.Message{Buffer: o.buffer, Type: o.typ, Peer: peer, Tag: tag, Mode: mode}
+	m.Buffer.Set(&o.buffer)
+	m.Type, m.Peer, m.Tag, m.Mode = o.typ, peer, tag, mode
 }
 
 func (c *Comm) send(ctx context.Context, call string, o *operand, dest, tag int, mode engine.Mode) error {
 	err := c.checkMessage(ctx, o, dest, tag, true)
 	if err == nil && dest != NoRank {
-		m := o.message(dest, tag, mode)
+		var m engine.Message
+		o.address(&m, dest, tag, mode)
 		err = c.context.Send(ctx, &m)
 	}
 	if err != nil {
@@ -111,7 +118,8 @@ func (c *Comm) recv(ctx context.Context, call string, o *operand, source, tag in
 		return fromNoRank, nil
 	}
 	if err == nil {
-		m := o.message(source, tag, mode)
+		var m engine.Message
+		o.address(&m, source, tag, mode)
 		m.Landing = landing
 		var found engine.Status
 		found, err = c.context.Recv(ctx, &m)
@@ -137,7 +145,9 @@ func (c *Comm) sendrecv(ctx context.Context, call string, in *operand, source in
 			return Status{}, c.failure(call, err)
 		}
 	}
-	send, receive := out.message(dest, tag, 0), in.message(source, tag, 0)
+	var send, receive engine.Message
+	out.address(&send, dest, tag, 0)
+	in.address(&receive, source, tag, 0)
 	found, err := c.context.Sendrecv(ctx, &send, &receive)
 	status := statusOf(found, in.size, err)
 	if err != nil {
@@ -163,7 +173,8 @@ func (c *Comm) isend(ctx context.Context, call string, o *operand, dest, tag int
 	}
 	var p *pending
 	if dest != NoRank {
-		m := o.message(dest, tag, mode)
+		var m engine.Message
+		o.address(&m, dest, tag, mode)
 		c.context.Isend(ctx, &m, func() *engine.Request {
 			p = newPending(c, call, o.size)
 			return &p.impl
@@ -182,7 +193,9 @@ func (c *Comm) irecv(ctx context.Context, call string, o *operand, source, tag i
 	if source == NoRank {
 		return over(fromNoRank, nil)
 	}
-	p, m := newPending(c, call, o.size), o.message(source, tag, 0)
+	var m engine.Message
+	o.address(&m, source, tag, 0)
+	p := newPending(c, call, o.size)
 	c.context.Irecv(ctx, &p.impl, &m)
 	return &p.Request
 }

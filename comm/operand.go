@@ -22,13 +22,18 @@ type operand struct {
 // that they can be counted.
 const maxEmpty = 1 << 30
 
-func host[T any](s []T) operand {
+func host[T any](s []T) (o operand) {
+	setHost(&o, s)
+	return o
+}
+
+// setHost is host for the shortest paths, which do not pay for copying an operand.
+func setHost[T any](o *operand, s []T) {
 	var zero T
-	o := operand{buffer: contract.Host(elem.AsBytes(s)), typ: elem.Of[T](), size: int(unsafe.Sizeof(zero))}
-	if o.typ == 0 || o.size == 0 {
+	o.buffer.SetHost(elem.AsBytes(s))
+	if o.typ, o.size = elem.Of[T](), int(unsafe.Sizeof(zero)); o.typ == 0 || o.size == 0 {
 		o.unusual(reflect.TypeFor[T](), len(s))
 	}
-	return o
 }
 
 // unusual deals with n elements that hold pointers, or nothing.

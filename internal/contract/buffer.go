@@ -19,6 +19,22 @@ type Buffer struct {
 // Host returns b as a Buffer.
 func Host(b []byte) Buffer { return Buffer{Len: len(b), ptr: unsafe.Pointer(unsafe.SliceData(b))} }
 
+// SetHost, Set and Forget write b in place, field by field. They serve the shortest
+// paths, where copying a struct that has just been written stalls the processor.
+
+// SetHost makes a zero Buffer stand for memory.
+func (b *Buffer) SetHost(memory []byte) {
+	b.Len, b.ptr = len(memory), unsafe.Pointer(unsafe.SliceData(memory))
+}
+
+// Set makes b the same as from.
+func (b *Buffer) Set(from *Buffer) {
+	b.Len, b.ptr, b.Block, b.Space, b.Addr = from.Len, from.ptr, from.Block, from.Space, from.Addr
+}
+
+// Forget lets go of b's memory, and keeps its length.
+func (b *Buffer) Forget() { b.ptr, b.Block, b.Space = nil, nil, nil }
+
 // Strided returns a block as a Buffer.
 func Strided(b *Block) Buffer { return Buffer{Len: b.Len(), Block: b} }
 

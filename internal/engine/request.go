@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // Mode varies a send or a receive.
@@ -64,7 +65,7 @@ type Request struct {
 	typ     elem.Type
 	order   uint64 // a receive's place among all; a send's fanout
 	mode    Mode
-	done    atomic.Bool
+	done    latch
 	err     error
 
 	frame    *frame
@@ -72,6 +73,12 @@ type Request struct {
 	sleepers *sleeper
 	extra    *extra
 }
+
+// latch is a flag that is set once, under the lock, and read without it.
+type latch struct{ word atomic.Uint64 }
+
+func (l *latch) set()       { vec.Publish(&l.word, 1) }
+func (l *latch) Load() bool { return l.word.Load() != 0 }
 
 // extra is what few requests need.
 type extra struct {
@@ -132,7 +139,8 @@ func (c *Context) open(r *Request, m *Message) {
 		source = c.group.members[m.Peer]
 	}
 	r.entry.pattern = pattern{int32(source), int32(m.Tag)}
-	r.context, r.buffer, r.typ, r.mode, r.order = c, m.Buffer, m.Type, m.Mode, m.Fanout
+	r.buffer.Set(&m.Buffer)
+	r.context, r.typ, r.mode, r.order = c, m.Type, m.Mode, m.Fanout
 	if m.Landing != nil {
 		r.extras().landing = m.Landing
 	}
@@ -147,7 +155,8 @@ func (e *Engine) fail(r *Request, err error) {
 
 func (e *Engine) finish(r *Request, err error) {
 	e.progress++
-	r.err, r.buffer = err, contract.Buffer{Len: r.buffer.Len}
+	r.err = err
+	r.buffer.Forget()
 	if r.mode&expectant != 0 {
 		e.expectant--
 	}
@@ -158,7 +167,7 @@ func (e *Engine) finish(r *Request, err error) {
 	}
 	x, sleepers := r.extra, r.sleepers
 	r.sleepers = nil
-	r.done.Store(true)
+	r.done.set()
 	if err != nil {
 		e.failures.Add(1)
 	}
@@ -185,7 +194,8 @@ func (e *Engine) recycle(r *Request) {
 	if x != nil {
 		*x = extra{}
 	}
-	*r = Request{extra: x}
+	r.done, r.err = latch{}, nil // open sets the rest, and finish has cleared what it does not
+	r.context = nil
 	e.free.requests.put(r)
 }
 

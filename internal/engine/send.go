@@ -95,13 +95,14 @@ func (c *Context) sendNow(m *Message) bool {
 }
 
 func (e *Engine) frameEager(c *Context, buffer *contract.Buffer, mode Mode, tag int, typ, fanout uint64) {
-	e.header = contract.Header{
-		Kind: kindEager, Flags: uint8(mode & Collective), Urgency: contract.Quiet,
-		Tag: int32(tag), Context: c.id, Type: typ,
-	}
-	e.body = contract.Body{Block: buffer.Block, Len: buffer.Len, Fanout: fanout}
+	// Field by field: a literal would be built on the stack and copied, and a wide load
+	// that follows narrow stores waits for them.
+	h, body := &e.header, &e.body
+	h.Kind, h.Flags, h.Urgency, h.Tag = kindEager, uint8(mode&Collective), contract.Quiet, int32(tag)
+	h.Context, h.Type, h.ID, h.Len = c.id, typ, 0, 0
+	body.Bytes, body.Block, body.Offset, body.Len, body.Fanout = nil, buffer.Block, 0, buffer.Len, fanout
 	if buffer.Block == nil {
-		e.body.Bytes = buffer.Bytes()
+		body.Bytes = buffer.Bytes()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // Link is a rank's part of its host's shared memory. It is a contract.Link, Mapper,
@@ -174,7 +175,7 @@ func (l *Link) Poll(sink contract.Sink) bool {
 		}
 	}
 	if place != first {
-		l.next.Store(place)
+		vec.Publish(&l.next, place)
 		return true
 	}
 	return l.header.departures.Load() != l.noticed.Load() && l.reportDepartures(sink)

@@ -66,7 +66,9 @@ func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contrac
 	} else if body.Len > 0 {
 		body.CopyTo(c.inline[:])
 	}
-	c.header = *h
+	to := &c.header // field by field, as the engine has just written them
+	to.Kind, to.Flags, to.Urgency, to.Tag = h.Kind, h.Flags, h.Urgency, h.Tag
+	to.Context, to.Type, to.ID, to.Len = h.Context, h.Type, h.ID, h.Len
 	c.flag.Store((place+1)<<32 | uint64(sender)<<16 | uint64(body.Len))
 }
 
