@@ -67,10 +67,13 @@ type Group struct {
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
-	team    *team.Team // opened by the first collective
-	notes   notes      // instead, without shared memory
-	record  []byte     // a verdict and the data that rides with it, twice
-	scratch struct {
+	team       *team.Team // opened by the first collective
+	quickBelow int        // see quickLimit
+	notes      notes      // instead, without shared memory
+	record     []byte     // a verdict and the data that rides with it, twice
+	scratch    struct {
+		inputs            [][]byte // one for each rank of the host
+		result            [1][]byte
 		dsts, srcs        [][]byte
 		buffers, operands []contract.Buffer
 		keys              []key
@@ -105,7 +108,7 @@ func (g *Group) Count() uint64 { return g.seq.Load() }
 func (g *Group) Close() {
 	if g.team != nil {
 		g.team.Close()
-		g.team = nil
+		g.team, g.quickBelow = nil, 0
 	}
 }
 
@@ -115,7 +118,9 @@ func (g *Group) Begin() (uint64, error) {
 	if err := g.context.Enter(); err != nil {
 		return 0, err
 	}
-	return g.seq.Add(1), nil
+	seq := g.seq.Load() + 1
+	vec.Publish(&g.seq, seq)
+	return seq, nil
 }
 
 // End ends a collective whose last step returned err. Unless all ranks know of that
@@ -147,6 +152,7 @@ func (g *Group) Step(ctx context.Context, call *Call) error {
 		if g.team, err = g.Hall.Open(g.context, g.local.ranks, g.local.self); err != nil {
 			return err
 		}
+		g.quickBelow, g.scratch.inputs = g.quickLimit(), make([][]byte, len(g.local.ranks))
 	}
 	if call.Invalid != nil {
 		*call = Call{Verb: call.Verb, Shape: Barrier, Invalid: call.Invalid}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unsafe"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
@@ -36,6 +38,14 @@ func (c *Call) terms() terms {
 
 // words returns t for a quick comparison.
 func (t *terms) words() *[3]uint64 { return (*[3]uint64)(unsafe.Pointer(t)) }
+
+// firstWord returns the first of the words of terms with root 0 and wayData.
+func firstWord(verb Verb, op elem.Op) uint64 {
+	if cpu.IsBigEndian {
+		return uint64(verb)<<56 | uint64(op)<<48
+	}
+	return uint64(verb) | uint64(op)<<8
+}
 
 // claim is a rank's terms.
 type claim struct {

@@ -67,7 +67,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		if s.cut(call.Unit, g.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}
-	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= 64:
+	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= alwaysWhole:
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}

@@ -52,6 +52,9 @@ type Table struct {
 	window int
 }
 
+// alwaysWhole is a cache line, which cannot be shared out.
+const alwaysWhole = 64
+
 // Tuned returns the table for real jobs.
 func Tuned() *Table {
 	return &Table{

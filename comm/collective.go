@@ -9,6 +9,9 @@ import (
 
 // Barrier returns when every rank has called it (MPI_Barrier).
 func Barrier(ctx context.Context, c *Comm) error {
+	if c != nil && c.quickPeers > 0 && ctx != nil {
+		return c.quickCollective(ctx, coll.Barrier, nil, nil, 0, 0)
+	}
 	return c.collective(ctx, &coll.Call{Verb: coll.Barrier, Shape: coll.Barrier})
 }
 
@@ -66,6 +69,9 @@ func Reduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op, root in
 // Allreduce combines every rank's src with op, element by element, into every rank's dst
 // (MPI_Allreduce). All ranks get the same bits.
 func Allreduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
+	if d, s, typ := elem.AsBytes(dst), elem.AsBytes(src), elem.Of[T](); c.quickAllreduce(ctx, d, s, typ, op) {
+		return c.quickCollective(ctx, coll.Allreduce, d, s, typ, op)
+	}
 	var d, s operand
 	setHost(&d, dst)
 	setHost(&s, src)
@@ -82,9 +88,14 @@ func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error)
 	dstWord, srcWord := c.group.Words()
 	dst, src := elem.FromBytes[T](dstWord)[:1], elem.FromBytes[T](srcWord)[:1]
 	src[0] = x
-	d, s := host(dst), host(src)
-	call := c.reduction(coll.Allreduce, &d, &s, op, 0)
-	if err = c.group.Step(ctx, &call); err == nil {
+	if d, s, typ := elem.AsBytes(dst), elem.AsBytes(src), elem.Of[T](); c.quickAllreduce(ctx, d, s, typ, op) {
+		err = c.group.Quick(ctx, coll.Allreduce, d, s, typ, elem.Op(op))
+	} else {
+		d, s := host(dst), host(src)
+		call := c.reduction(coll.Allreduce, &d, &s, op, 0)
+		err = c.group.Step(ctx, &call)
+	}
+	if err == nil {
 		result = dst[0]
 	}
 	return result, c.end(coll.Allreduce, seq, err)

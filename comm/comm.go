@@ -18,6 +18,9 @@ type Comm struct {
 	context *engine.Context
 	group   *coll.Group
 
+	// quickPeers is the size, or 0 to keep every call off the short cuts of quick.go.
+	quickPeers int
+
 	closing sync.Once
 	started struct {
 		sync.Mutex
@@ -130,7 +133,11 @@ func (c *Comm) child(of *engine.Context) *Comm {
 	if of.Group() != c.context.Group() {
 		layout = coll.NewLayout(of.Group(), &c.job.Resources)
 	}
-	return &Comm{job: c.job, context: of, group: coll.New(of, layout, &c.job.Resources)}
+	return c.job.newComm(of, layout)
+}
+
+func (j *job) newComm(of *engine.Context, layout *coll.Layout) *Comm {
+	return &Comm{job: j, context: of, group: coll.New(of, layout, &j.Resources), quickPeers: of.Group().Size()}
 }
 
 // childName is such as "world/Split#3". A long line of descent is cut short.

@@ -3,6 +3,7 @@ package comm
 import (
 	"fmt"
 
+	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
 )
 
@@ -32,10 +33,18 @@ var (
 // failure says which call of which rank met err.
 func (c *Comm) failure(call string, err error) error {
 	if !c.valid() {
+		return failure(nil, call, err)
+	}
+	return failure(c.context, call, err)
+}
+
+func failure(in *engine.Context, call string, err error) error {
+	if in == nil {
 		return fmt.Errorf("%s: %w", call, err)
 	}
-	if world := c.WorldRank(c.Rank()); world != c.Rank() {
-		return fmt.Errorf("rank %d (world rank %d): %s on %s: %w", c.Rank(), world, call, c.context.Name, err)
+	rank := in.Group().Rank()
+	if world := in.Group().World(rank); world != rank {
+		return fmt.Errorf("rank %d (world rank %d): %s on %s: %w", rank, world, call, in.Name, err)
 	}
-	return fmt.Errorf("rank %d: %s on %s: %w", c.Rank(), call, c.context.Name, err)
+	return fmt.Errorf("rank %d: %s on %s: %w", rank, call, in.Name, err)
 }

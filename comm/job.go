@@ -44,7 +44,7 @@ func (j *job) leave() error {
 // the world leaves the job. ctx bounds only the joining.
 func Init(ctx context.Context) (*Comm, error) {
 	if ctx == nil {
-		return nil, fmt.Errorf("Init: %w", errNilContext) //nolint:staticcheck // the name of a function
+		return nil, failure(nil, "Init", errNilContext)
 	}
 	f, err := fabric.Join(ctx)
 	if err != nil {
@@ -52,7 +52,7 @@ func Init(ctx context.Context) (*Comm, error) {
 	}
 	j, world := &job{Fabric: f}, f.Engine.World()
 	j.localRank, j.localSize = f.Local(world.Group().Rank())
-	return &Comm{job: j, context: world, group: coll.New(world, coll.NewLayout(world.Group(), &f.Resources), &f.Resources)}, nil
+	return j.newComm(world, coll.NewLayout(world.Group(), &f.Resources)), nil
 }
 
 // Main joins the job, calls run and leaves the job. An error or a panic on any rank ends

@@ -3,10 +3,11 @@ package comm
 import (
 	"cmp"
 	"context"
-	"errors"
+	"unsafe"
 
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 )
 
@@ -22,6 +23,9 @@ type Status struct{ Source, Tag, Count int }
 // pointers. Up to 4 KiB, it returns without waiting for a receive, while dest's budget for
 // such messages lasts; a longer one may wait.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
+	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && c.context.QuickSend(elem.AsBytes(buf), typ, dest, tag) {
+		return nil
+	}
 	var o operand
 	setHost(&o, buf)
 	return c.send(ctx, "Send", &o, dest, tag, 0)
@@ -31,6 +35,11 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
 // and tag [AnyTag]. A longer message gives [ErrTruncated], and one of another element type
 // [ErrMismatch]; either keeps its place, and the Status describes it.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
+	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) {
+		if n := c.context.QuickRecv(elem.AsBytes(buf), typ, source, tag); n >= 0 {
+			return Status{source, tag, n / int(size)}, nil
+		}
+	}
 	var o operand
 	setHost(&o, buf)
 	return c.recv(ctx, "Recv", &o, source, tag, 0, nil)
@@ -62,6 +71,11 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, source int, src []T,
 // Isend starts a [Send] (MPI_Isend). If ctx ends before the message is matched, it is
 // withdrawn. Any error comes from the request.
 func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request {
+	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) {
+		if t := c.context.QuickIsend(elem.AsBytes(buf), typ, dest, tag); t != nil {
+			return requestOf(t)
+		}
+	}
 	var o operand
 	setHost(&o, buf)
 	return c.isend(ctx, "Isend", &o, dest, tag, 0)
@@ -70,6 +84,11 @@ func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request
 // Irecv starts a [Recv] (MPI_Irecv). If ctx ends before a message is matched, it is
 // withdrawn. Any error comes from the request.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Request {
+	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) && ctx.Done() == nil {
+		if t := c.context.QuickIrecv(elem.AsBytes(buf), typ, int(size), source, tag, "Irecv"); t != nil {
+			return requestOf(t)
+		}
+	}
 	var o operand
 	setHost(&o, buf)
 	return c.irecv(ctx, "Irecv", &o, source, tag)
@@ -77,13 +96,8 @@ func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Reque
 
 var fromNoRank = Status{Source: NoRank, Tag: AnyTag}
 
-// statusOf counts a message in elements of the given size, or in its own if they are not
-// the receive's.
 func statusOf(s engine.Status, size int, err error) Status {
-	if err != nil && errors.Is(err, ErrMismatch) && s.Type.Size() > 0 {
-		size = s.Type.Size()
-	}
-	return Status{s.Source, s.Tag, s.Len / size}
+	return Status{s.Source, s.Tag, s.Count(size, err)}
 }
 
 // address makes a zero Message of o.
@@ -171,19 +185,12 @@ func (c *Comm) isend(ctx context.Context, call string, o *operand, dest, tag int
 	if err := c.checkMessage(ctx, o, dest, tag, true); err != nil {
 		return failed(c.failure(describe(call, true, dest, tag), err))
 	}
-	var p *pending
-	if dest != NoRank {
-		var m engine.Message
-		o.address(&m, dest, tag, mode)
-		c.context.Isend(ctx, &m, func() *engine.Request {
-			p = newPending(c, call, o.size)
-			return &p.impl
-		})
-	}
-	if p == nil {
+	if dest == NoRank {
 		return new(Request)
 	}
-	return &p.Request
+	m := engine.Message{Call: call, Size: o.size}
+	o.address(&m, dest, tag, mode)
+	return requestOf(c.context.Isend(ctx, &m))
 }
 
 func (c *Comm) irecv(ctx context.Context, call string, o *operand, source, tag int) *Request {
@@ -191,11 +198,9 @@ func (c *Comm) irecv(ctx context.Context, call string, o *operand, source, tag i
 		return failed(c.failure(describe(call, false, source, tag), err))
 	}
 	if source == NoRank {
-		return over(fromNoRank, nil)
+		return requestOf(engine.Over(NoRank, AnyTag, nil))
 	}
-	var m engine.Message
+	m := engine.Message{Call: call, Size: o.size}
 	o.address(&m, source, tag, 0)
-	p := newPending(c, call, o.size)
-	c.context.Irecv(ctx, &p.impl, &m)
-	return &p.Request
+	return requestOf(c.context.Irecv(ctx, &m))
 }

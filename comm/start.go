@@ -27,8 +27,7 @@ func (c *Comm) Start(ctx context.Context, work func(ctx context.Context, c *Comm
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
-	p := newPending(c, "", 1)
-	p.cancel = cancel
+	ticket, finish := c.context.Work(cancel)
 	c.started.Lock()
 	if c.started.children == nil {
 		c.started.children = map[*Comm]context.CancelCauseFunc{}
@@ -49,11 +48,11 @@ func (c *Comm) Start(ctx context.Context, work func(ctx context.Context, c *Comm
 			}
 			_ = child.Close()
 			cancel(nil)
-			c.job.Engine.Finish(&p.impl, err)
+			finish(err)
 		}()
 		err = work(ctx, child)
 	}()
-	return &p.Request
+	return requestOf(ticket)
 }
 
 var errGoexit = errors.New("the work given to Start did not return")

@@ -53,12 +53,15 @@ var scalars = [reflect.UnsafePointer + 1]Kind{
 var layouts sync.Map // reflect.Type → Type
 
 // Of returns the layout of T, or 0 if T holds pointers.
-func Of[T any]() Type { return ofType(reflect.TypeFor[T]()) }
-
-func ofType(t reflect.Type) Type {
+func Of[T any]() Type {
+	t := reflect.TypeFor[T]()
 	if k := scalars[t.Kind()]; k != Invalid {
 		return Type(k)
 	}
+	return ofType(t)
+}
+
+func ofType(t reflect.Type) Type {
 	if known, ok := layouts.Load(t); ok {
 		layout, _ := known.(Type)
 		return layout

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // A rank that cannot finish a collective breaks its context, and the news floods
@@ -74,10 +75,10 @@ var errTwoAtOnce = fault.Invalid("another goroutine is in a collective on this c
 
 // Enter starts a collective, which the caller ends with Leave.
 func (c *Context) Enter() error {
-	if !c.inCollective.CompareAndSwap(false, true) {
+	if !c.inCollective.CompareAndSwap(0, 1) {
 		return errTwoAtOnce
 	}
-	if c.Closed() {
+	if c.troubled.Load() && c.Closed() {
 		c.Leave()
 		return ErrClosed
 	}
@@ -85,14 +86,10 @@ func (c *Context) Enter() error {
 }
 
 // Leave ends a collective.
-func (c *Context) Leave() {
-	c.inCollective.Store(false)
-	if c.troubled.Load() {
-		c.e.mu.Lock()
-		c.e.rouse() // Close may be waiting
-		c.e.mu.Unlock()
-	}
-}
+func (c *Context) Leave() { vec.Publish(&c.inCollective, 0) }
+
+// Troubled reports whether Doom may have anything to say.
+func (c *Context) Troubled() bool { return c.troubled.Load() }
 
 // Doom returns why collective number seq cannot finish, or nil.
 func (c *Context) Doom(seq uint64) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
@@ -73,7 +74,7 @@ type Context struct {
 	// Name says which communicator this is.
 	Name string
 
-	inCollective atomic.Bool
+	inCollective atomic.Uint64
 	troubled     atomic.Bool // closed or broken
 
 	// The engine's mutex guards the rest.
@@ -146,6 +147,8 @@ func (c *Context) Spawn(name func(number uint64) string) (*Context, error) {
 	e.mu.Lock()
 	defer e.unlock()
 	if err := c.refusal(); err != nil {
+		c.starts++ // a peer that has made this child must learn that it is over
+		e.discardForetold()
 		return nil, err
 	}
 	if len(c.lineage.path) >= MaxNesting {
@@ -230,19 +233,28 @@ func (c *Context) abandon(why func(r *Request) error) {
 
 func (c *Context) retire() {
 	e := c.e
-	quiet := goalFunc(func() bool { return c.idle.Load() && !c.inCollective.Load() })
-	if !quiet() {
-		e.wait(context.Background(), quiet)
+	if !c.idle.Load() {
+		e.wait(context.Background(), goalFunc(c.idle.Load))
+	}
+	for c.inCollective.Load() != 0 { // Leave is too short a path to announce itself
+		e.unlock()
+		time.Sleep(leavingTime)
+		e.mu.Lock()
 	}
 	if !c.retired {
 		c.discard()
-		e.foretold = slices.DeleteFunc(e.foretold, func(f *Context) bool {
-			if e.fate(f.lineage) == fateOver {
-				f.discard()
-			}
-			return f.retired
-		})
+		e.discardForetold()
 	}
+}
+
+// discardForetold forgets the contexts that peers have named and Spawn will not make.
+func (e *Engine) discardForetold() {
+	e.foretold = slices.DeleteFunc(e.foretold, func(f *Context) bool {
+		if e.fate(f.lineage) == fateOver {
+			f.discard()
+		}
+		return f.retired
+	})
 }
 
 // discard forgets c and its messages.

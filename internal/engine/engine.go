@@ -50,11 +50,15 @@ type Engine struct {
 	share  int // of the budget, for each sender
 	world  *Context
 
+	quickSpins int // none where spinning would keep the sender from running
+
 	// trouble counts the events that can doom a wait: a loss, a closing, a failure.
 	trouble atomic.Uint64
 	// failures counts the requests that have finished with an error.
 	failures atomic.Uint64
 	fanouts  atomic.Uint64
+	// queued counts the messages that wait for a receive.
+	queued atomic.Uint64
 	// company says that several goroutines are spinning.
 	company atomic.Bool
 	// stalled says that there is a backlog.
@@ -90,6 +94,9 @@ type Engine struct {
 
 	worker, waker func() // work and wake, which a go statement would otherwise allocate
 
+	tickets     *[ticketBatch]Ticket
+	ticketsLeft int
+
 	// Arguments of Link.Send and vec.Reduce, which would otherwise be allocated.
 	header   contract.Header
 	body     contract.Body
@@ -101,6 +108,7 @@ type Engine struct {
 		frames    pool[frame]
 		transfers pool[transfer]
 		sleepers  pool[sleeper]
+		extras    pool[extra]
 		sets      pool[set]
 	}
 }
@@ -117,10 +125,14 @@ func New(config Config) *Engine {
 	if config.OfferCap == 0 {
 		e.config.OfferCap = OfferCap
 	}
+	if config.Pace == Alone {
+		e.quickSpins = quickSpins
+	}
 	members := make([]int, size)
 	for rank, route := range config.Routes {
 		members[rank] = rank
 		e.peers[rank] = peer{Route: route, rank: rank, limits: route.Link.Limits(), credit: e.share}
+		e.peers[rank].express, _ = route.Link.(contract.Express)
 		if !slices.Contains(e.links, route.Link) {
 			e.links = append(e.links, route.Link)
 		}

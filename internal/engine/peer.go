@@ -10,8 +10,9 @@ import (
 // peer is what a rank knows of another, or of itself.
 type peer struct {
 	contract.Route
-	rank   int
-	limits contract.Limits
+	rank    int
+	limits  contract.Limits
+	express contract.Express // its link, if that has short cuts
 
 	first, last *frame // the backlog
 	listed      bool   // in Engine.backlogged
@@ -175,9 +176,13 @@ func (e *Engine) release(f *frame, err error) {
 // repay returns a consumed message's cost to its sender, in batches.
 func (e *Engine) repay(p *peer, bodyLen int) {
 	if p.owed += bodyLen + EnvelopeCost; p.owed >= e.share/8 {
-		e.post(p, contract.Header{Kind: kindCredit, Urgency: contract.Quiet, Len: uint64(p.owed)}, nil)
-		p.owed = 0
+		e.postCredit(p)
 	}
+}
+
+func (e *Engine) postCredit(p *peer) {
+	e.post(p, contract.Header{Kind: kindCredit, Urgency: contract.Quiet, Len: uint64(p.owed)}, nil)
+	p.owed = 0
 }
 
 func (p *peer) farewell(e *Engine) {

@@ -43,11 +43,13 @@ func (c *Context) Recv(ctx context.Context, m *Message) (Status, error) {
 	return status, err
 }
 
-// Irecv starts to receive m as r, which ctx withdraws.
-func (c *Context) Irecv(ctx context.Context, r *Request, m *Message) {
+// Irecv starts to receive m, which ctx withdraws.
+func (c *Context) Irecv(ctx context.Context, m *Message) *Ticket {
 	e := c.e
 	err := prepareReceive(ctx, m)
 	e.mu.Lock()
+	ticket := c.issue()
+	r := ticket.request
 	if err != nil {
 		c.open(r, m)
 		e.fail(r, err)
@@ -59,6 +61,7 @@ func (c *Context) Irecv(ctx context.Context, r *Request, m *Message) {
 		e.detach(ctx, r)
 	}
 	e.unlock()
+	return ticket
 }
 
 // TryProbe returns the message that a receive of m would take, if it has arrived.
@@ -132,6 +135,7 @@ func (r *Request) found(from pattern, a *arrival) {
 func (e *Engine) consume(v *envelope) {
 	p := &e.peers[v.entry.pattern.source]
 	v.box.arrived.remove(&v.entry)
+	vec.Publish(&e.queued, e.queued.Load()-1)
 	if v.offer {
 		if delete(p.offers, v.id); len(p.offers) == 0 && e.offersPeak > poolSize {
 			p.offers = nil // a map never shrinks
@@ -172,6 +176,7 @@ func (e *Engine) arrive(p *peer, h *contract.Header, body []byte) {
 	v.entry.pattern, v.box, v.arrival = from, &c.boxes[h.Flags&flagCollective], a
 	v.body = append(v.body[:0], body...)
 	v.box.arrived.push(&v.entry, v)
+	vec.Publish(&e.queued, e.queued.Load()+1)
 	if a.offer {
 		if p.offers == nil {
 			p.offers = map[uint64]*envelope{}

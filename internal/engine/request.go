@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -34,6 +36,10 @@ type Message struct {
 	Tag    int
 	Mode   Mode
 
+	// Call names what the user called, and Size is that of an element, for a Ticket.
+	Call string
+	Size int
+
 	// Fanout is contract.Body.Fanout, for a send.
 	Fanout uint64
 	// Landing, if set, changes where a receive puts its data.
@@ -57,6 +63,15 @@ type Status struct {
 	Type             elem.Type
 }
 
+// Count returns the length of the message in elements of the given size, or in its own if
+// err says that they are not the receive's.
+func (s Status) Count(size int, err error) int {
+	if err != nil && errors.Is(err, fault.ErrMismatch) && s.Type.Size() > 0 {
+		size = s.Type.Size()
+	}
+	return s.Len / size
+}
+
 // Request is a send or a receive. The zero Request is ready for one use.
 type Request struct {
 	entry   entry[Request] // its pattern is the peer and the tag; at the end, the message's
@@ -65,6 +80,9 @@ type Request struct {
 	typ     elem.Type
 	order   uint64 // a receive's place among all; a send's fanout
 	mode    Mode
+	holders int32 // goroutines that wait for it through its ticket
+	size    int
+	call    string
 	done    latch
 	err     error
 
@@ -86,11 +104,12 @@ type extra struct {
 	ctx     context.Context // withdraws the request, if it can end
 	stop    func() bool
 	channel chan struct{}
+	cancel  context.CancelCauseFunc // of work other than a message
 }
 
 func (r *Request) extras() *extra {
 	if r.extra == nil {
-		r.extra = new(extra)
+		r.extra = r.context.e.free.extras.get()
 	}
 	return r.extra
 }
@@ -116,22 +135,6 @@ func (r *Request) Result() (Status, error) {
 	return Status{r.context.group.Place(int(p.source)), int(p.tag), r.buffer.Len, r.typ}, r.err
 }
 
-// Err returns the error of a finished request.
-func (r *Request) Err() error { return r.err }
-
-// Target returns the peer and the tag that r names, either of which may be Any.
-// r must have finished.
-func (r *Request) Target() (peer, tag int) {
-	p := r.entry.pattern
-	if p.source == Any || r.context == nil {
-		return Any, int(p.tag)
-	}
-	return r.context.group.Place(int(p.source)), int(p.tag)
-}
-
-// Sending reports whether r is a send. r must have finished.
-func (r *Request) Sending() bool { return r.mode&sending != 0 }
-
 // open fills in r and counts it as pending.
 func (c *Context) open(r *Request, m *Message) {
 	source := Any
@@ -140,7 +143,7 @@ func (c *Context) open(r *Request, m *Message) {
 	}
 	r.entry.pattern = pattern{int32(source), int32(m.Tag)}
 	r.buffer.Set(&m.Buffer)
-	r.context, r.typ, r.mode, r.order = c, m.Type, m.Mode, m.Fanout
+	r.context, r.typ, r.mode, r.order, r.size, r.call = c, m.Type, m.Mode, m.Fanout, m.Size, m.Call
 	if m.Landing != nil {
 		r.extras().landing = m.Landing
 	}
@@ -190,9 +193,10 @@ func (e *Engine) finish(r *Request, err error) {
 
 // recycle returns a finished request of the engine's own.
 func (e *Engine) recycle(r *Request) {
-	x := r.extra
-	if x != nil {
+	if x := r.extra; x != nil {
 		*x = extra{}
+		r.extra = nil
+		e.free.extras.put(x)
 	}
 	r.done, r.err = latch{}, nil // open sets the rest, and finish has cleared what it does not
 	r.context = nil
@@ -211,18 +215,16 @@ func (e *Engine) detach(ctx context.Context, r *Request) {
 	if ctx.Done() != nil {
 		x := r.extras()
 		x.ctx = ctx
-		x.stop = context.AfterFunc(ctx, func() { e.Cancel(r, ctx.Err()) })
+		x.stop = context.AfterFunc(ctx, func() {
+			e.mu.Lock()
+			defer e.unlock()
+			e.withdraw(r, ctx.Err())
+		})
 	}
 }
 
-// Cancel withdraws r with err, unless it is matched. A send may need an answer
-// from its peer first, so r may still be pending afterwards.
-func (e *Engine) Cancel(r *Request, err error) {
-	e.mu.Lock()
-	defer e.unlock()
-	e.withdraw(r, err)
-}
-
+// withdraw fails r with err, unless it is matched. A send may need an answer from its peer
+// first, so r may still be pending afterwards.
 func (e *Engine) withdraw(r *Request, err error) {
 	switch {
 	case r.done.Load():
@@ -238,39 +240,12 @@ func (e *Engine) withdraw(r *Request, err error) {
 	}
 }
 
-// Wait waits for r, and reports false if ctx ends first.
-func (e *Engine) Wait(ctx context.Context, r *Request) bool {
-	if r.done.Load() {
-		return true
-	}
-	e.mu.Lock()
-	defer e.unlock()
-	return e.wait(ctx, r)
-}
-
 // complete waits for r, which ctx withdraws if it ends before r is matched.
 func (e *Engine) complete(ctx context.Context, r *Request) {
 	if !r.done.Load() && !e.wait(ctx, r) {
 		e.withdraw(r, ctx.Err())
 		e.wait(context.Background(), r)
 	}
-}
-
-// Done returns a channel that is closed when r has finished.
-func (e *Engine) Done(r *Request) <-chan struct{} {
-	e.mu.Lock()
-	defer e.unlock()
-	x := r.extras()
-	if x.channel == nil {
-		x.channel = make(chan struct{})
-		if r.done.Load() {
-			close(x.channel)
-		} else {
-			e.observed++
-			r.ask()
-		}
-	}
-	return x.channel
 }
 
 // ask makes sure that r will fail if its peer has closed its context.
@@ -284,11 +259,4 @@ func (r *Request) ask() {
 	} else if p := c.survivor(); p != nil {
 		c.nudge(p)
 	}
-}
-
-// Finish ends a Request that stands for other work than a message, such as Start's.
-func (e *Engine) Finish(r *Request, err error) {
-	e.mu.Lock()
-	defer e.unlock()
-	e.fail(r, err)
 }

@@ -27,24 +27,26 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 	return err
 }
 
-// Isend starts to send m, which ctx withdraws. Unless that is done at once and
-// without error, it calls fresh for a Request to go on with.
-func (c *Context) Isend(ctx context.Context, m *Message, fresh func() *Request) {
+// Isend starts to send m, which ctx withdraws.
+func (c *Context) Isend(ctx context.Context, m *Message) (t *Ticket) {
 	e := c.e
 	err := c.prepareSend(ctx, m)
 	e.mu.Lock()
 	switch {
 	case err != nil:
-		r := fresh()
+		t = c.issue()
 		m.Mode |= sending
-		c.open(r, m)
-		e.fail(r, err)
-	case !c.sendNow(m):
-		r := fresh()
-		c.startSend(r, m)
-		e.detach(ctx, r)
+		c.open(t.request, m)
+		e.fail(t.request, err)
+	case c.sendNow(m):
+		t = e.newTicket()
+	default:
+		t = c.issue()
+		c.startSend(t.request, m)
+		e.detach(ctx, t.request)
 	}
 	e.unlock()
+	return t
 }
 
 // Sendrecv sends out while it receives in. If either fails, the other is withdrawn.

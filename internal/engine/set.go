@@ -10,6 +10,7 @@ import (
 type set struct {
 	e        *Engine
 	requests []*Request
+	tickets  []*Ticket // theirs, if they have any
 	anyOne   bool
 	next     int    // those before it have finished
 	asked    bool   // their peers know that they are waited for
@@ -60,7 +61,8 @@ func (e *Engine) dissolve(s *set) {
 
 func (e *Engine) recycleSet(s *set) {
 	clear(s.requests)
-	if *s = (set{requests: s.requests[:0]}); cap(s.requests) <= poolSize {
+	clear(s.tickets)
+	if *s = (set{requests: s.requests[:0], tickets: s.tickets[:0]}); cap(s.requests) <= poolSize {
 		e.free.sets.put(s)
 	}
 }
@@ -129,38 +131,4 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 	e.dissolve(s)
 	e.unlock()
 	return err
-}
-
-// gather makes a set of those of request(0) to request(n-1) that are not nil.
-func (e *Engine) gather(n int, request func(i int) *Request) *set {
-	s := e.free.sets.get()
-	for i := range n {
-		if r := request(i); r != nil {
-			s.requests = append(s.requests, r)
-		}
-	}
-	return s
-}
-
-// WaitAll waits until the requests have all finished or one has failed, and returns
-// that one. It reports false if ctx ends first.
-func (e *Engine) WaitAll(ctx context.Context, n int, request func(i int) *Request) (*Request, bool) {
-	e.mu.Lock()
-	s := e.gather(n, request)
-	failed, ok := e.waitAll(ctx, s)
-	e.recycleSet(s)
-	e.unlock()
-	return failed, ok
-}
-
-// WaitAny waits until one of the requests has finished, or reports false if ctx ends
-// first.
-func (e *Engine) WaitAny(ctx context.Context, n int, request func(i int) *Request) bool {
-	e.mu.Lock()
-	s := e.gather(n, request)
-	s.anyOne = true
-	ok := e.wait(ctx, s)
-	e.recycleSet(s)
-	e.unlock()
-	return ok
 }

@@ -31,7 +31,7 @@ func (s *sink) Deliver(rank int, h *contract.Header, body []byte) {
 	p.talked, p.heard = true, true
 	switch h.Kind {
 	case kindEager, kindOffer:
-		if h.Tag >= 0 && int(h.Len) >= 0 {
+		if h.Tag >= 0 && int(h.Len) >= 0 && (h.Kind == kindOffer || !e.arriveQuickly(p, h, body)) {
 			e.arrive(p, h, body)
 		}
 	case kindWant, kindDeclined, kindData, kindMoved, kindWithdrawn:

@@ -74,12 +74,16 @@ const (
 	// clockEvery is the number of spins between two looks at the clock.
 	clockEvery = 32
 
-	// quickSpins is how often a meeting is looked at before the lock is taken.
-	quickSpins = 256
+	// quickSpins is how often a short cut looks for its message before it leaves the wait
+	// to the general path: for a few microseconds.
+	quickSpins = 2048
 
 	// patience is how long a meeting waits before it asks the absent ranks whether
 	// they have closed the communicator.
 	patience = 50 * time.Millisecond
+
+	// leavingTime is how often Close looks whether another goroutine has left its collective.
+	leavingTime = time.Millisecond
 
 	// lingerTime bounds the wait for goodbyes to leave, which a stopped peer blocks.
 	lingerTime = time.Second

@@ -29,13 +29,6 @@ func (e *Engine) Await(ctx context.Context, g Goal) bool {
 	if g.Reached() {
 		return true
 	}
-	if e.config.Pace == Alone {
-		for range quickSpins {
-			if vec.Pause(); g.Reached() {
-				return true
-			}
-		}
-	}
 	e.mu.Lock()
 	reached := e.wait(ctx, g)
 	e.unlock()

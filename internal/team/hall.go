@@ -37,6 +37,8 @@ func NewHall(board contract.Board, rank int) *Hall { return &Hall{board: board, 
 func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
 	t := &Team{hall: h, context: c, members: members, self: self, seats: make([]seat, len(members)), unseen: len(members)}
 	t.flags = [2][]*atomic.Uint64{make([]*atomic.Uint64, len(members)), make([]*atomic.Uint64, len(members))}
+	t.notes = [2][][]byte{make([][]byte, len(members)), make([][]byte, len(members))}
+	t.spins = c.Engine().QuickSpins() / len(members)
 	for member, rank := range members {
 		t.seats[member].index = -1
 		t.flags[0][member], t.flags[1][member] = &nobody, &nobody

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // A flag is the context's ID, plus states times the meeting's number, plus one of:
@@ -41,6 +42,9 @@ const NoteSize = contract.NoteSize - flagSize
 // cache misses overlap.
 const scanWidth = 32
 
+// pauseEvery is how many looks at the flags go to one pause, which is as long as several.
+const pauseEvery = 8
+
 // Team is one member's side of the meetings. One goroutine uses it at a time.
 type Team struct {
 	hall    *Hall
@@ -48,9 +52,11 @@ type Team struct {
 	members []int // ranks of the context
 	others  []int // the other members' world ranks
 	self    int
+	spins   int // looks at the flags before the engine takes over the wait
 
 	seats  []seat
 	flags  [2][]*atomic.Uint64 // by parity and member
+	notes  [2][][]byte         // likewise
 	unseen int                 // members whose seats have not been found
 	step   uint64              // the number of the last meeting
 
@@ -63,7 +69,6 @@ type Team struct {
 
 type seat struct {
 	index   int // -1 until found
-	notes   [2][]byte
 	scratch [2][]byte
 }
 
@@ -71,13 +76,16 @@ type seat struct {
 var nobody atomic.Uint64
 
 // Note returns this member's note for the next meeting.
-func (t *Team) Note() []byte { return t.seats[t.self].notes[(t.step+1)&1] }
+func (t *Team) Note() []byte { return t.notes[(t.step+1)&1][t.self] }
 
 // Scratch returns this member's scratch memory for the next meeting.
 func (t *Team) Scratch() []byte { return t.seats[t.self].scratch[(t.step+1)&1] }
 
 // NoteOf returns a member's note at the last meeting.
-func (t *Team) NoteOf(member int) []byte { return t.seats[member].notes[t.step&1] }
+func (t *Team) NoteOf(member int) []byte { return t.notes[t.step&1][member] }
+
+// Notes returns every member's note at the last meeting.
+func (t *Team) Notes() [][]byte { return t.notes[t.step&1] }
 
 // ScratchOf returns a member's scratch memory at the last meeting.
 func (t *Team) ScratchOf(member int) []byte { return t.seats[member].scratch[t.step&1] }
@@ -92,7 +100,7 @@ func (t *Team) sit(member, index int) error {
 	for parity := range 2 {
 		note := notes[parity*contract.NoteSize:][:contract.NoteSize]
 		t.flags[parity][member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
-		s.notes[parity], s.scratch[parity] = note[flagSize:], scratch[parity*half:][:half:half]
+		t.notes[parity][member], s.scratch[parity] = note[flagSize:], scratch[parity*half:][:half:half]
 	}
 	t.unseen--
 	return nil
@@ -114,7 +122,7 @@ func (t *Team) seek() {
 func (t *Team) arrive() {
 	t.step++
 	t.want, t.next, t.watch = t.context.ID()+t.step*states, 0, t.calm
-	t.flags[t.step&1][t.self].Store(t.want)
+	vec.Announce(t.flags[t.step&1][t.self], t.want)
 }
 
 // complete reports whether every member has been seen present.
@@ -128,6 +136,20 @@ func (t *Team) complete() bool {
 			return false
 		}
 		t.next = end
+	}
+	return true
+}
+
+// soon reports whether every member is seen present within a moment.
+func (t *Team) soon() bool {
+	flags := t.flags[t.step&1]
+	for spins := t.spins; !t.allPresent(flags); spins-- {
+		if spins == 0 {
+			return false
+		}
+		if spins%pauseEvery == 0 {
+			vec.Pause()
+		}
 	}
 	return true
 }
@@ -158,7 +180,10 @@ func (t *Team) Overdue() {
 // Meet waits for every member, as a part of collective number seq. It fails, on
 // every member, if ctx ends or the collective is doomed before all have arrived.
 func (t *Team) Meet(ctx context.Context, seq uint64) error {
-	t.arrive()
+	if t.arrive(); t.soon() && t.allPresent(t.flags[t.step&1]) {
+		t.hall.board.Wake(t.others)
+		return nil
+	}
 	for {
 		var err error
 		if !t.context.Engine().Await(ctx, t) {
@@ -229,7 +254,10 @@ func (t *Team) leave() bool {
 // other's memory. It waits for all that live, whatever else happens, and fails if
 // one does not.
 func (t *Team) Rejoin() error {
-	t.arrive()
+	if t.arrive(); t.soon() {
+		t.hall.board.Wake(t.others)
+		return nil
+	}
 	var lost error
 	for t.context.Engine().Await(context.Background(), t); !t.complete(); t.context.Engine().Await(context.Background(), t) {
 		t.watch = t.context.Trouble()

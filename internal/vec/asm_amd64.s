@@ -53,3 +53,8 @@ line:
 
 done:
 	RET
+
+TEXT ·Own(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	RET

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // queue is a rank's one inbox, with many senders. Places are numbered for ever, and
@@ -69,7 +70,11 @@ func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contrac
 	to := &c.header // field by field, as the engine has just written them
 	to.Kind, to.Flags, to.Urgency, to.Tag = h.Kind, h.Flags, h.Urgency, h.Tag
 	to.Context, to.Type, to.ID, to.Len = h.Context, h.Type, h.ID, h.Len
-	c.flag.Store((place+1)<<32 | uint64(sender)<<16 | uint64(body.Len))
+	q.publish(place, sender, body.Len)
+}
+
+func (q *queue) publish(place uint64, sender, bodyLen int) {
+	vec.Announce(&q.cells[place%cells].flag, (place+1)<<32 | uint64(sender)<<16 | uint64(bodyLen))
 }
 
 // filled returns the flag of a place, and whether its sender has stored it.

@@ -37,6 +37,13 @@ const (
 	pollCells = 64
 	headEvery = 16
 
+	// ownAhead is how many cells ahead a sender starts to take a cache line over, so that
+	// a run of messages does not wait for each in turn.
+	ownAhead = 4
+
+	// pauseEvery is how many looks at a flag go to one pause, which is as long as several.
+	pauseEvery = 16
+
 	// patientRefusals is how often a sender finds a queue full before it wakes the
 	// receiver: about as long as a receiver that is polling takes to make room.
 	patientRefusals = 256

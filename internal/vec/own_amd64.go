@@ -1,0 +1,8 @@
+package vec
+
+import "sync/atomic"
+
+// Own starts to fetch p's cache line for writing.
+//
+//go:noescape
+func Own(p *atomic.Uint64)

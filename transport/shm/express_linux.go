@@ -1,0 +1,66 @@
+package shm
+
+import (
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/vec"
+)
+
+// Put implements contract.Express.
+func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []byte) bool {
+	to := int(l.index[rank])
+	p, q := &l.peers[to], &l.queues[to]
+	place, ok := q.claim(&p.head, l.own, to)
+	if !ok {
+		return false
+	}
+	c := &q.cells[place%cells]
+	if len(body) > inlineSize {
+		copy(q.bodies[place%cells][:], body)
+	} else {
+		contract.CopySmall(c.inline[:], body)
+	}
+	h := &c.header
+	h.Kind, h.Flags, h.Urgency, h.Tag = kind, 0, contract.Quiet, tag
+	h.Context, h.Type, h.ID, h.Len = context, typ, 0, 0
+	q.publish(place, l.self, len(body))
+	if ahead := place + uint64(ownAhead); ownAhead > 0 && int64(ahead-p.head) < cells {
+		vec.Own(&q.cells[ahead%cells].flag)
+	}
+	if l.statuses[to].level.Load() == uint32(contract.Quiet) {
+		l.ring(to, contract.Quiet)
+	}
+	return true
+}
+
+// Await implements contract.Express.
+func (l *Link) Await(spins int) bool {
+	place := l.next.Load()
+	for ; spins >= 0; spins-- {
+		if _, filled := l.inbox.filled(place); filled {
+			return true
+		}
+		if spins%pauseEvery == 0 {
+			vec.Pause()
+		}
+	}
+	return false
+}
+
+// Take implements contract.Express.
+func (l *Link) Take(rank int, kind uint8, tag int32, context, typ uint64, buf []byte) int {
+	place := l.next.Load()
+	flag, filled := l.inbox.filled(place)
+	if !filled {
+		return -1
+	}
+	sender, h, body := l.inbox.read(place, flag)
+	if sender != int(l.index[rank]) || h.Kind != kind || h.Flags != 0 || h.Tag != tag || h.Context != context || h.Type != typ || len(body) > len(buf) {
+		return -1
+	}
+	contract.CopySmall(buf, body)
+	vec.Publish(&l.next, place+1)
+	if (place+1)%headEvery == 0 {
+		l.makeRoom(place + 1)
+	}
+	return len(body)
+}
