@@ -1,0 +1,77 @@
+package coll
+
+import (
+	"context"
+	"hash/fnv"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// ready does for an opening outside Step what Step does before its own.
+func (g *Group) ready(ctx context.Context) error {
+	err := g.context.Doom(g.seq.Load())
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err == nil && g.team == nil && g.Hall != nil && len(g.local.ranks) > 1 {
+		g.team, err = g.Hall.Open(g.context, g.local.ranks, g.local.self)
+	}
+	return err
+}
+
+// sign is an opening that compares the ranks' terms, and moves no data.
+func (g *Group) sign(ctx context.Context, verb Verb, unit int, typ elem.Type) error {
+	call := Call{Verb: verb, Shape: Barrier, Unit: unit, Type: typ}
+	err := g.ready(ctx)
+	switch {
+	case err != nil || len(g.layout.all) == 1:
+	case len(g.layout.hosts) > 1:
+		_, err = g.openAcross(ctx, &call)
+	default:
+		err = g.openData(ctx, &call)
+	}
+	return err
+}
+
+// stepOn runs a step on a collective's own records, which are not the user's elements.
+func stepOn[T any](ctx context.Context, g *Group, call Call, dst, src []T) error {
+	call.Dst, call.Src = contract.Host(elem.AsBytes(dst)), contract.Host(elem.AsBytes(src))
+	if call.Unit, call.Type = call.Src.Len, elem.Of[T](); call.Shape == Alltoall {
+		call.Unit /= len(g.layout.all)
+	}
+	return g.Step(ctx, &call)
+}
+
+// Agree is a step in which all ranks must give the same text, which describes their
+// arguments. invalid is as in a Call.
+func (g *Group) Agree(ctx context.Context, verb Verb, text string, invalid error) error {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(text)) // a hash never fails
+	bounds := []uint64{hash.Sum64(), ^hash.Sum64()}
+	err := stepOn(ctx, g, Call{Verb: verb, Shape: Allreduce, Op: elem.Min, Invalid: invalid}, bounds, bounds)
+	if err != nil || bounds[0] == ^bounds[1] {
+		return err
+	}
+
+	n := len(g.layout.all)
+	texts := Varied{Verb: verb, Shape: Allgather, Type: elem.Bytes, Dst: make([]contract.Buffer, n), Src: make([]contract.Buffer, n)}
+	for rank := range n {
+		texts.Src[rank] = contract.Host([]byte(text))
+	}
+	texts.Make = func(lengths []int) error {
+		for rank, length := range lengths {
+			texts.Dst[rank] = contract.Host(make([]byte, length))
+		}
+		return nil
+	}
+	if err := g.Vary(ctx, &texts); err != nil {
+		return err
+	}
+	other := 0
+	for string(texts.Dst[other].Bytes()) == text {
+		other++
+	}
+	return disagreement{fault.Blame(other, fault.ErrMismatch, "%s here, %s on rank %d", text, texts.Dst[other].Bytes(), other)}
+}
