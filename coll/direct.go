@@ -2,7 +2,9 @@ package coll
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/gorun/gorun/internal/contract"
@@ -26,6 +28,7 @@ const (
 	workDone    = iota
 	workRefused // nothing is harmed, and staging will do
 	workFailed
+	workLost // a peer died under it, and the note names that rank
 )
 
 // prefersKeys reports whether this rank would rather not stage a call in host memory.
@@ -140,6 +143,9 @@ func (g *Group) settle(err error) (bool, error) {
 	own := byte(workDone)
 	if errors.Is(err, contract.ErrRefused) {
 		own, err = workRefused, nil
+	} else if rank, ok := err.(diedUnder); ok { //nolint:errorlint // never wrapped
+		own, err = workLost, nil
+		binary.LittleEndian.PutUint32(g.team.Note()[4:], uint32(rank))
 	} else if err != nil {
 		own = workFailed
 	}
@@ -150,6 +156,10 @@ func (g *Group) settle(err error) (bool, error) {
 	done := true
 	for member, rank := range g.local.ranks {
 		outcome := g.noteOf(member)[0]
+		if outcome == workLost {
+			dead := int(binary.LittleEndian.Uint32(g.noteOf(member)[4:]))
+			return false, fault.Blame(dead, fault.ErrRankGone, "%v", diedUnder(dead))
+		}
 		if done = done && outcome == workDone; outcome == workFailed && err == nil {
 			err = fault.Blame(rank, errWork, "rank %d could not do its part of the work", rank)
 		}
@@ -158,6 +168,22 @@ func (g *Group) settle(err error) (bool, error) {
 }
 
 var errWork = errors.New("another rank's work failed")
+
+// diedUnder is a rank that ended while its buffer was in use. It may have done its own
+// part first, so the meeting need not miss it.
+type diedUnder int //nolint:errname // reads as what happened
+
+func (rank diedUnder) Error() string {
+	return fmt.Sprintf("rank %d is gone: it ended while its buffer was in use", int(rank))
+}
+
+// reaching returns the error of a Mover or Mapper on a member's buffer, for settle.
+func (g *Group) reaching(member int, err error) error {
+	if errors.Is(err, fault.ErrRankGone) {
+		return diedUnder(g.local.ranks[member])
+	}
+	return err
+}
 
 func (g *Group) worldRank(member int) int { return g.context.Group().World(g.local.ranks[member]) }
 
@@ -183,12 +209,12 @@ func (g *Group) move(call *Call) error {
 				err = g.Host.Pull(g.worldRank(other), keys[other].src, src, call.Dst.Slice(dst, dst+pulled))
 			}
 		}
-		if pulled < call.Unit && other != self && call.sends(self) && call.receives(other) {
+		if err == nil && pulled < call.Unit && other != self && call.sends(self) && call.receives(other) {
 			src, dst := call.offsets(self, other)
 			err = g.Host.Push(g.worldRank(other), keys[other].dst, dst+pulled, call.Src.Slice(src+pulled, src+call.Unit))
 		}
 		if err != nil {
-			return err
+			return g.reaching(other, err)
 		}
 	}
 	return nil

@@ -84,7 +84,7 @@ func (g *Group) mapAll(call *Call, mapper contract.Mapper) error {
 			if len(side.text) > 0 {
 				var err error
 				if buf, err = mapper.Map(g.worldRank(member), side.text, side.n, near); err != nil {
-					return err
+					return g.reaching(member, err)
 				}
 			}
 			s.buffers = append(s.buffers, buf)

@@ -108,6 +108,9 @@ func (l *Link) watch(wake func()) {
 			if gone := l.countGone(); gone != known {
 				known = gone
 				l.header.departures.Add(1)
+			}
+			// A poll may have stopped short of a departure, at a place that was not filled.
+			if l.header.departures.Load() != l.noticed.Load() {
 				wake()
 			}
 		}

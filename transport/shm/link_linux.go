@@ -176,9 +176,8 @@ func (l *Link) Poll(sink contract.Sink) bool {
 	}
 	if place != first {
 		vec.Publish(&l.next, place)
-		return true
 	}
-	return l.header.departures.Load() != l.noticed.Load() && l.reportDepartures(sink)
+	return l.header.departures.Load() != l.noticed.Load() && l.reportDepartures(sink) || place != first
 }
 
 func (l *Link) makeRoom(head uint64) {
