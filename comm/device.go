@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun/gorun/device"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/gpu"
 )
 
@@ -87,4 +88,16 @@ func IsendDevice[T any](ctx context.Context, c *Comm, buf device.Slice[T], dest,
 func IrecvDevice[T any](ctx context.Context, c *Comm, buf device.Slice[T], source, tag int) *Request {
 	o := onDevice(buf)
 	return c.irecv(ctx, "IrecvDevice", &o, source, tag)
+}
+
+// SsendDevice is [Ssend] from GPU memory.
+func SsendDevice[T any](ctx context.Context, c *Comm, buf device.Slice[T], dest, tag int) error {
+	o := onDevice(buf)
+	return c.send(ctx, "SsendDevice", &o, dest, tag, engine.Synchronous)
+}
+
+// IssendDevice is [Issend] from GPU memory. It waits for the earlier work on buf's stream.
+func IssendDevice[T any](ctx context.Context, c *Comm, buf device.Slice[T], dest, tag int) *Request {
+	o := onDevice(buf)
+	return c.isend(ctx, "IssendDevice", &o, dest, tag, engine.Synchronous)
 }

@@ -59,6 +59,7 @@ func (p plan) run(ctx context.Context, world *comm.Comm) error {
 	for _, r.where = range []placement{onHost, onDevice, mixed} {
 		messages(r)
 		collectives(r)
+		varied(r)
 		messagePromises(r)
 		collectivePromises(r)
 	}

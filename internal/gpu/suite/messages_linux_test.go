@@ -115,6 +115,24 @@ func messagePromises(r *rank) {
 	r.received(recv(r.ctx, dst.buffer, left, 2))(left, 2, eager)
 	dst.holds(numbers(left, eager))
 
+	for _, n := range []int{3, waiting} {
+		r.begin("a synchronous send of %d needs one", n)
+		sending := issend(r.ctx, put(r, numbers(r.me, n)).buffer, right, 6)
+		select {
+		case <-sending.Done():
+			r.assert(false, "it has finished")
+		default:
+		}
+		r.barrier()
+		first, next := put(r, junk[int32](n)), put(r, junk[int32](n))
+		r.received(recv(r.ctx, first.buffer, left, 6))(left, 6, n)
+		receiving := irecv(r.ctx, next.buffer, left, 6)
+		r.ok(ssend(r.ctx, put(r, numbers(r.me+1, n)).buffer, right, 6))
+		r.ok(comm.WaitAll(r.ctx, sending, receiving))
+		first.holds(numbers(left, n))
+		next.holds(numbers(left+1, n))
+	}
+
 	r.begin("a context withdraws what is unmatched")
 	ctx, cancel := context.WithCancel(r.ctx)
 	untouched := put(r, junk[int32](waiting))

@@ -112,3 +112,17 @@ func exscan[T comm.Number](dst, src buffer[T], op comm.Op) error {
 	}
 	return comm.Exscan(dst.r.ctx, dst.r.c, dst.host, src.host, op)
 }
+
+func ssend[T any](ctx context.Context, buf buffer[T], dest, tag int) error {
+	if buf.onDevice {
+		return comm.SsendDevice(ctx, buf.r.c, buf.dev, dest, tag)
+	}
+	return comm.Ssend(ctx, buf.r.c, buf.host, dest, tag)
+}
+
+func issend[T any](ctx context.Context, buf buffer[T], dest, tag int) *comm.Request {
+	if buf.onDevice {
+		return comm.IssendDevice(ctx, buf.r.c, buf.dev, dest, tag)
+	}
+	return comm.Issend(ctx, buf.r.c, buf.host, dest, tag)
+}
