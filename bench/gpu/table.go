@@ -14,6 +14,9 @@ type cell struct {
 	ranks, size      int
 }
 
+// launch is one small kernel and the wait for it, in C.
+var launch = cell{work: "launch"}
+
 type results struct {
 	times map[cell][]float64 // microseconds, one for each round
 	about map[string]string  // what each contestant said of itself
@@ -28,6 +31,9 @@ func (r *results) record(contestant string, ranks int, printed string) (count in
 			r.about[contestant] = strings.TrimSpace(about)
 		}
 		c, micros := cell{contestant: contestant, ranks: ranks}, 0.0
+		if _, err := fmt.Sscanf(line, "launch %g", &micros); err == nil {
+			r.times[launch] = append(r.times[launch], micros)
+		}
 		if _, err := fmt.Sscanf(strings.Replace(line, ":", " ", 1), "result %s %d %g", &c.work, &c.size, &micros); err == nil {
 			r.times[c] = append(r.times[c], micros)
 			count++
@@ -76,6 +82,9 @@ func (r *results) table(o *options) string {
 		}
 	}
 	lines = append(lines, "", fmt.Sprintf("Microseconds a call; medians of %d rounds.", o.rounds))
+	if len(r.times[launch]) > 0 {
+		lines = append(lines, "One small kernel and the wait for it, in C: "+figure(r.median(launch)))
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.about)) {
 		lines = append(lines, name+": "+r.about[name])
 	}

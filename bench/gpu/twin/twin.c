@@ -97,6 +97,24 @@ static void measure(const char *name, double seconds) {
 	free(host);
 }
 
+// launch_time returns the seconds of the least that a call can do on the GPU: to
+// launch one small kernel and wait for it.
+static double launch_time(void) {
+	enum { LAUNCHES = 2000 };
+	CUdeviceptr x;
+	int n = THREADS;
+	MUST(cuMemAlloc(&x, n * sizeof(float)));
+	double began = 0;
+	for (int i = -LAUNCHES; i < LAUNCHES; i++) {
+		if (i == 0) began = MPI_Wtime();
+		MUST(cuLaunchKernel(bump, 1, 1, 1, THREADS, 1, 1, 0, NULL, (void *[]){&x, &n}, NULL));
+		MUST(cuStreamSynchronize(NULL));
+	}
+	double each = (MPI_Wtime() - began) / LAUNCHES;
+	MUST(cuMemFree(x));
+	return each;
+}
+
 int main(int argc, char **argv) {
 	// Open MPI looks for the CUDA context as it starts, so the device is chosen first.
 	const char *local = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
@@ -114,7 +132,9 @@ int main(int argc, char **argv) {
 	CUmodule module;
 	MUST(cuModuleLoadData(&module, bump_ptx));
 	MUST(cuModuleGetFunction(&bump, module, "bump"));
+	MPI_Barrier(MPI_COMM_WORLD);
 	if (rank == 0) {
+		printf("launch %g\n", launch_time() * 1e6);
 		char version[MPI_MAX_LIBRARY_VERSION_STRING];
 		int n;
 		MPI_Get_library_version(version, &n);
