@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 	"hash/fnv"
+	"slices"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
@@ -56,22 +57,19 @@ func (g *Group) Agree(ctx context.Context, verb Verb, text string, invalid error
 	}
 
 	n := len(g.layout.all)
-	texts := Varied{Verb: verb, Shape: Allgather, Type: elem.Bytes, Dst: make([]contract.Buffer, n), Src: make([]contract.Buffer, n)}
-	for rank := range n {
-		texts.Src[rank] = contract.Host([]byte(text))
-	}
-	texts.Make = func(lengths []int) error {
+	v := Varied{Verb: verb, Shape: Allgather, Type: elem.Bytes, Dst: make([]contract.Buffer, n)}
+	v.Src = slices.Repeat([]contract.Buffer{contract.Host([]byte(text))}, n)
+	texts := make([][]byte, n)
+	v.Make = func(lengths []int) error {
 		for rank, length := range lengths {
-			texts.Dst[rank] = contract.Host(make([]byte, length))
+			texts[rank] = make([]byte, length)
+			v.Dst[rank] = contract.Host(texts[rank])
 		}
 		return nil
 	}
-	if err := g.Vary(ctx, &texts); err != nil {
+	if err := g.Vary(ctx, &v); err != nil {
 		return err
 	}
-	other := 0
-	for string(texts.Dst[other].Bytes()) == text {
-		other++
-	}
-	return disagreement{fault.Blame(other, fault.ErrMismatch, "%s here, %s on rank %d", text, texts.Dst[other].Bytes(), other)}
+	other := slices.IndexFunc(texts, func(theirs []byte) bool { return string(theirs) != text })
+	return disagreement{fault.Blame(other, fault.ErrMismatch, "%s here, %s on rank %d", text, texts[other], other)}
 }
