@@ -55,6 +55,8 @@ type job struct {
 	live  int // sites that are not done
 	meeting
 	verdict
+	watch
+	recording
 	interrupted time.Time // when the first signal to end came
 }
 
@@ -71,7 +73,7 @@ func newJob(request control.Job, plan *plan, signals chan os.Signal) *job {
 	j.words = control.NewOutbox(j.output)
 	// With SIGPIPE caught, a write to a closed stdout returns its error.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGUSR2)
+	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGUSR1, syscall.SIGUSR2)
 	return j
 }
 
@@ -81,6 +83,7 @@ func (j *job) run() int {
 	if j.request.Timeout > 0 {
 		timeout = time.After(j.request.Timeout)
 	}
+	j.startWatching()
 	abandoned := false
 	for j.live > 0 && !abandoned {
 		select {
@@ -90,6 +93,14 @@ func (j *job) run() int {
 				j.handle(<-j.events)
 			}
 			j.tellDepartures()
+		case <-j.look:
+			j.lookForStall()
+		case <-j.surveyEnds:
+			j.endSurvey()
+		case <-j.fetch:
+			j.fetchBatches()
+		case <-j.lastFetchEnds:
+			j.endLastFetch()
 		case <-j.inquiryEnds:
 			j.conclude()
 		case s := <-j.signals:
@@ -103,6 +114,10 @@ func (j *job) run() int {
 		case <-j.abandon:
 			abandoned = true
 		}
+		j.endSurveyIfComplete()
+		if j.lastFetchEnds != nil && len(j.lacking) == 0 {
+			j.endLastFetch()
+		}
 	}
 	j.conclude()
 	if abandoned {
@@ -113,6 +128,7 @@ func (j *job) run() int {
 	for len(j.writeErrors) > 0 {
 		j.cannotWrite(<-j.writeErrors)
 	}
+	j.closeRecord()
 	for _, line := range j.lastWords {
 		j.say(line)
 	}
@@ -156,6 +172,14 @@ func (j *job) handle(e event) {
 		j.ended(e.Rank, e.Ended)
 	case e.Dying != nil:
 		j.counted(e.site, e.Dying)
+	case e.Answer != nil:
+		j.answered(e.Rank, e.Answer)
+	case e.Mute != nil:
+		j.muted(e.Mute)
+	case e.Joined != nil:
+		j.ranks[e.Rank].joined = true
+	case e.Reading != nil && e.site.agent != nil:
+		readClock(e.site.agent)
 	case e.Notice != nil:
 		text := e.Notice.Text
 		if !isLocal(e.site) {
@@ -194,6 +218,15 @@ func (j *job) startAbandoning() {
 }
 
 func (j *job) timedOut() {
+	if j.conclude(); j.stopping {
+		j.expire()
+	} else {
+		j.startSurvey(expired)
+	}
+}
+
+// expire ends a job whose time is up, after its report.
+func (j *job) expire() {
 	j.conclude()
 	if !j.stopping {
 		j.decided, j.blamed = false, nil // also after a failure under --keep-going
@@ -224,7 +257,12 @@ func (j *job) signalled(s os.Signal) {
 			}
 		}
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // one's own process can always be signalled
-	case number == syscall.SIGCONT || number == syscall.SIGUSR2:
+	case number == syscall.SIGCONT:
+		j.Moved(time.Now()) // a job that was suspended has not stalled
+		pass(number)
+	case number == syscall.SIGUSR1:
+		j.startSurvey(requested)
+	case number == syscall.SIGUSR2:
 		pass(number)
 	case j.interrupted.IsZero() && !j.stopping && j.live > 0:
 		j.interrupted, j.interrupt = time.Now(), number

@@ -57,9 +57,13 @@ func Run(request control.Job) int {
 		Args:    request.Command[1:],
 		Env:     exported(request.Export),
 		Bind:    !request.NoBind,
+		Record:  wish(request),
 	}
 	_, _ = rand.Read(start.Secret[:]) // documented never to fail
 	j := newJob(request, plan, signals)
+	if err := j.startRecording(); err != nil {
+		return refuse(err, control.StatusUsage)
+	}
 	if err := j.startSites(reaper, start, path); err != nil {
 		j.giveUp(control.StatusFailed, err.Error())
 	}

@@ -1,6 +1,10 @@
 package launcher
 
-import "github.com/gorun/gorun/internal/control"
+import (
+	"time"
+
+	"github.com/gorun/gorun/internal/control"
+)
 
 // meeting is the state of the ranks' exchanges.
 type meeting struct {
@@ -41,6 +45,8 @@ func (j *job) depart(rank int) {
 	}
 	r.departed, j.deserted = true, true
 	j.sequence(r)
+	j.Moved(time.Now())
+	delete(j.lacking, rank)
 	j.untold = append(j.untold, control.Departure{Rank: rank, Crashed: !r.closed})
 }
 

@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/internal/trace"
 	"github.com/gorun/gorun/launcher/internal/cpus"
 	"github.com/gorun/gorun/launcher/internal/hosts"
 	"github.com/gorun/gorun/launcher/internal/remote"
@@ -25,7 +27,8 @@ type plan struct {
 type site struct {
 	name    string
 	ranks   []int
-	command []string // starts a shell there; nil for this machine
+	command []string    // starts a shell there; nil for this machine
+	clock   trace.Clock // the collector's
 
 	agent interface{ Send(*control.Message) } // set while it runs; Send never waits
 }
@@ -119,10 +122,15 @@ func (p *plan) print(out io.Writer) error {
 	return buffered.Flush()
 }
 
-// rank names a rank for the user, with its host unless the job is all here.
-func (p *plan) rank(rank int) string {
+// host names a rank's host for the user, unless the job is all here.
+func (p *plan) host(rank int) string {
 	if len(p.sites) == 1 && isLocal(p.sites[0]) {
-		return fmt.Sprintf("rank %d", rank)
+		return ""
 	}
-	return fmt.Sprintf("rank %d on %s", rank, p.names[rank])
+	return p.names[rank]
+}
+
+// rank names a rank for the user.
+func (p *plan) rank(rank int) string {
+	return strings.TrimSuffix(fmt.Sprintf("rank %d on %s", rank, p.host(rank)), " on ")
 }

@@ -73,20 +73,26 @@ func (j *job) startRemote(reaper *proc.Reaper, start control.Start, path string)
 		if err != nil {
 			return err
 		}
-		s.agent = link
+		if s.agent = link; j.request.Trace != "" {
+			readClock(link)
+		}
 		j.live++
 	}
 	return nil
 }
 
-// emitter returns the function that takes a site's messages. Output goes round
-// the event loop, which therefore runs on while stdout is blocked.
+// emitter returns the function that takes a site's messages. Output and batches go
+// round the event loop, which therefore runs on while stdout or a file is blocked.
 func (j *job) emitter(s *site) func(*control.Message) {
 	return func(m *control.Message) {
 		switch {
 		case m.Rank < 0 || m.Rank >= len(j.ranks):
 		case m.Output != nil:
 			j.output.Rank(m.Rank, m.Output.Stderr, m.Output.Data)
+		case m.Batch != nil && j.collector != nil:
+			j.collector.Add(m.Rank, m.Batch)
+		case m.Reading != nil && j.collector != nil:
+			time.AfterFunc(j.collector.Read(&s.clock, *m.Reading), func() { j.events <- event{s, m} })
 		default:
 			j.events <- event{s, m}
 		}

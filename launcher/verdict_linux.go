@@ -24,7 +24,8 @@ import (
 
 // rankState is what the launcher knows of a rank.
 type rankState struct {
-	order    int // of the first sign of its leaving, from 1
+	order    int  // of the first sign of its leaving, from 1
+	joined   bool // known only while recording
 	departed bool
 	closed   bool // it left in good order
 	suspect  bool
@@ -270,7 +271,9 @@ func (j *job) giveUp(status int, why string) {
 }
 
 func (j *job) stop() {
-	j.stopping = true
+	if j.stopping = true; j.fetchLast() {
+		return
+	}
 	stop := new(control.Stop)
 	for rank, r := range j.ranks {
 		if r.failure != nil || r.crashing() && r.ended == nil {

@@ -7,15 +7,17 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/internal/report"
 )
 
 const usage = `Usage: gorun [flags] PROGRAM [ARGS...]
+       gorun doctor
 
 Starts PROGRAM as the ranks of one job. PROGRAM is any executable, or a Go
-package directory or file, which is built first.
+package directory or file, which is built first. gorun doctor says what this
+host offers, and what to do about each lack.
 
   -n, -np N              number of ranks (default: one for each slot; without
                          hosts, one for each core)
@@ -26,6 +28,10 @@ package directory or file, which is built first.
   -x NAME[=VALUE]        give a variable to the ranks on every host
   --tag-output           begin each line of output with [RANK]
   --timeout DURATION     end the job after 90s, 10m, ... with status 124
+  --stall DURATION       say who waits for whom when nothing has moved for this
+                         long (default: 60s; 0: never); SIGUSR1 says it now
+  --trace FILE           write a timeline of all ranks, for ui.perfetto.dev
+  --stats                print the time and bytes of each call and transport
   --keep-going           a rank that fails does not end the others
   --bind-to none         do not bind each rank to its share of the cores
   --ssh COMMAND          reach hosts with COMMAND (default: ssh)
@@ -71,9 +77,23 @@ func parseFlags(args []string) (control.Job, error) {
 		return list(&job.Export)(text)
 	}, "x")
 	value(func(text string) (err error) {
-		job.Timeout, err = parseDuration(text)
+		job.Timeout, err = report.ParseDuration(text)
 		return err
 	}, "timeout")
+	var badStall error
+	job.Stall, badStall = report.Stall()
+	value(func(text string) (err error) {
+		job.Stall, err = report.ParseDuration(text)
+		badStall = nil
+		return err
+	}, "stall")
+	value(func(text string) error {
+		if job.Trace = text; text == "" {
+			return errors.New("give the name of a file")
+		}
+		return nil
+	}, "trace")
+	flags.BoolVar(&job.Stats, "stats", false, "")
 	value(func(text string) error {
 		if job.NoBind = text == "none"; !job.NoBind && text != "core" {
 			return errors.New("give none, or core for the default")
@@ -97,17 +117,5 @@ func parseFlags(args []string) (control.Job, error) {
 	if job.Command = flags.Args(); len(job.Command) == 0 && !job.DryRun {
 		return job, errors.New("no program is named")
 	}
-	return job, nil
-}
-
-// parseDuration also takes a bare number of seconds, as mpirun does.
-func parseDuration(text string) (time.Duration, error) {
-	if strings.Trim(text, ".0123456789") == "" {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, errors.New("give a duration such as 90s or 10m")
-	}
-	return d, nil
+	return job, badStall
 }

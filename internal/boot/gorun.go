@@ -38,8 +38,9 @@ type gorunSession struct {
 		sync.Mutex
 		round int
 	}
-	reported sync.Once
-	closed   sync.Once
+	testimony testimony
+	reported  sync.Once
+	closed    sync.Once
 }
 
 // openGorun waits for the Welcome on conn, which it then owns.
@@ -70,6 +71,7 @@ func openGorun(ctx context.Context, conn io.ReadWriteCloser, rank int, orphan fu
 		closing:  make(chan struct{}),
 		deaf:     make(chan struct{}),
 	}
+	s.testimony.began = time.Now()
 	go s.listen(in)
 	return s, nil
 }
@@ -101,6 +103,8 @@ func (s *gorunSession) listen(in *control.Reader) {
 			default:
 			}
 			s.cards <- m.Cards
+		case m.Ask != nil:
+			s.asked(m.Ask)
 		case m.Heard != nil:
 			select {
 			case s.heard <- struct{}{}:
@@ -184,6 +188,7 @@ func (s *gorunSession) Fail(cause string) {
 // rank's exit causes can be taken for the first one.
 func (s *gorunSession) report(f control.Failure) {
 	s.reported.Do(func() {
+		s.handIn()
 		f.Cause = f.Cause[:min(len(f.Cause), control.MaxCause)]
 		if s.send(&control.Message{Failure: &f}) == nil {
 			select {
@@ -200,6 +205,7 @@ func (s *gorunSession) report(f control.Failure) {
 func (s *gorunSession) Close() error {
 	var err error
 	s.closed.Do(func() {
+		s.handIn()
 		close(s.closing)
 		err = errors.Join(s.send(&control.Message{Bye: &control.Mark{}}), s.conn.Close())
 		<-s.deaf

@@ -11,6 +11,9 @@ type Job struct {
 	Export    []string // NAME or NAME=VALUE
 	SSH       string   // empty for the default
 	Timeout   time.Duration
+	Stall     time.Duration // 0 for no report
+	Trace     string        // a file
+	Stats     bool
 	TagOutput bool
 	NoBind    bool
 	KeepGoing bool

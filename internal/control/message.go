@@ -9,6 +9,11 @@
 // the sender, downwards to the ranks in To.
 package control
 
+import (
+	"github.com/gorun/gorun/internal/report"
+	"github.com/gorun/gorun/internal/trace"
+)
+
 // Version changes when a message changes its meaning.
 const Version = 1
 
@@ -20,16 +25,19 @@ type Message struct {
 	To []int `msgpack:"to,omitempty"`
 
 	// From a rank.
-	Hello   *Hello   `msgpack:"hello,omitempty"`
-	Card    *Card    `msgpack:"card,omitempty"`
-	Failure *Failure `msgpack:"failure,omitempty"`
-	Bye     *Mark    `msgpack:"bye,omitempty"` // it has left in good order
+	Hello   *Hello       `msgpack:"hello,omitempty"`
+	Card    *Card        `msgpack:"card,omitempty"`
+	Failure *Failure     `msgpack:"failure,omitempty"`
+	Bye     *Mark        `msgpack:"bye,omitempty"` // it has left in good order
+	Answer  *Answer      `msgpack:"answer,omitempty"`
+	Batch   *trace.Batch `msgpack:"batch,omitempty"`
 
 	// To ranks.
 	Welcome *Welcome `msgpack:"welcome,omitempty"`
 	Cards   *Cards   `msgpack:"cards,omitempty"`
 	Gone    *Gone    `msgpack:"gone,omitempty"`
 	Heard   *Mark    `msgpack:"heard,omitempty"` // the rank's Failure is recorded: it may exit
+	Ask     *Ask     `msgpack:"ask,omitempty"`
 
 	// From the launcher to an agent.
 	Start  *Start  `msgpack:"start,omitempty"`
@@ -41,6 +49,8 @@ type Message struct {
 
 	// From an agent to the launcher.
 	Output  *Output `msgpack:"output,omitempty"`
+	Joined  *Mark   `msgpack:"joined,omitempty"` // only if something is recorded
+	Mute    *Mute   `msgpack:"mute,omitempty"`
 	Lost    *Mark   `msgpack:"lost,omitempty"` // the rank's socket closed without a Bye
 	Ended   *Ended  `msgpack:"ended,omitempty"`
 	Dying   *Dying  `msgpack:"dying,omitempty"`
@@ -50,8 +60,9 @@ type Message struct {
 	Done    *Mark   `msgpack:"done,omitempty"` // no process or output is left: the last message
 
 	// Either way between the launcher and a remote agent.
-	Credit *Credit `msgpack:"credit,omitempty"`
-	Beat   *Mark   `msgpack:"beat,omitempty"` // the sender is alive
+	Credit  *Credit        `msgpack:"credit,omitempty"`
+	Beat    *Mark          `msgpack:"beat,omitempty"` // the sender is alive
+	Reading *trace.Reading `msgpack:"reading,omitempty"`
 }
 
 // Mark is the body of a message that has nothing more to say.
@@ -70,6 +81,27 @@ type Welcome struct {
 	Size      int
 	Secret    [32]byte
 	Placement string
+	Record    trace.Wish
+}
+
+// Ask asks a rank for its Pulse, and for more.
+type Ask struct {
+	Round    int
+	Snapshot bool // the agent then sends a Mute too
+	Batch    bool // the batches come before the Answer
+}
+
+// Answer answers an Ask.
+type Answer struct {
+	Ask      Ask
+	Pulse    report.Pulse
+	Snapshot *report.Snapshot
+}
+
+// Mute lists the ranks that cannot answer an Ask.
+type Mute struct {
+	Round             int
+	Unjoined, Stopped []int
 }
 
 // Card is a rank's part of an exchange. Rounds count from 0.
@@ -113,6 +145,7 @@ type Start struct {
 	Dir       string
 	Env       []string // NAME=VALUE, on top of the agent's own
 	Bind      bool
+	Record    trace.Wish
 }
 
 // Program says how a host finds the executable.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/internal/trace"
 	"github.com/gorun/gorun/launcher/internal/proc"
 )
 
@@ -137,6 +138,11 @@ func (a *Agent) Send(m *control.Message) {
 		a.stop(m.Stop)
 	case m.Census != nil:
 		go a.census(slices.Clone(a.ranks))
+	case m.Reading != nil:
+		go func() { a.Emit(&control.Message{Reading: &trace.Reading{Asked: m.Reading.Asked, Now: trace.Now()}}) }()
+	case m.Ask != nil && m.Ask.Snapshot:
+		go a.speakFor(slices.Clone(a.ranks), m.Ask.Round)
+		a.forward(m)
 	default:
 		a.forward(m)
 	}

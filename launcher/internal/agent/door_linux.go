@@ -101,7 +101,7 @@ func (a *Agent) admit(hello *control.Hello, fd int) {
 		welcome.Refusal = fmt.Sprintf("process %d has already joined as this rank, and a rank joins once: unset %s to run as a job of one rank",
 			r.member.pid, control.EnvDoor)
 	default:
-		*welcome = control.Welcome{Size: a.start.Size, Secret: a.start.Secret, Placement: a.start.Placement}
+		*welcome = control.Welcome{Size: a.start.Size, Secret: a.start.Secret, Placement: a.start.Placement, Record: a.start.Record}
 	}
 	// A new socket has room for this, and a process that has gone is noticed below.
 	_, _ = conn.Write(control.Encode(&control.Message{Welcome: welcome}))
@@ -119,6 +119,9 @@ func (a *Agent) admit(hello *control.Hello, fd int) {
 // listen passes on what a rank says.
 func (a *Agent) listen(from *member, rank int) {
 	defer close(from.heard)
+	if a.start.Record.Any() {
+		a.Emit(&control.Message{Rank: rank, Joined: &control.Mark{}})
+	}
 	in := control.NewReader(from.conn, control.MaxRankFrame)
 	for left := false; !left; {
 		m, err := in.Read()

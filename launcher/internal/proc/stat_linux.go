@@ -18,6 +18,7 @@ const (
 // stat is a part of /proc/PID/stat; see proc_pid_stat(5).
 type stat struct {
 	dead    bool
+	stopped bool
 	inExec  bool // it has new memory, and no program there yet
 	group   int
 	flags   uint64
@@ -35,6 +36,7 @@ func readStat(pid int) stat {
 	field := func(n int) string { return fields[n-3] }
 	// A zombie with threads is only the first thread of a process that is not dead yet.
 	s := stat{dead: (field(3) == "Z" || field(3) == "X") && field(20) == "1"}
+	s.stopped = field(3) == "T" || field(3) == "t"
 	s.inExec = field(23) != "0" && field(26) == "0"
 	s.group, _ = strconv.Atoi(field(5))
 	s.flags, _ = strconv.ParseUint(field(9), 10, 64)
@@ -55,6 +57,9 @@ func carries(pid int, entry string) (has, known bool) {
 	}
 	return strings.Contains("\x00"+string(environ), "\x00"+entry+"\x00"), true
 }
+
+// Stopped reports whether a signal or a debugger holds a process.
+func Stopped(pid int) bool { return readStat(pid).stopped }
 
 // Dying reports whether a process has ended or has begun to. Others can see the
 // effects of that well before its parent is told.
