@@ -84,6 +84,8 @@ type Context struct {
 	marks   []uint8 // by world rank
 	living  int     // members before this one are gone, or are this rank
 	starts  uint64  // children made by Spawn
+	echoing uint64  // the ID of the last kindEcho sent
+	echoed  uint64  // and received
 	boxes   [2]mailbox
 	probes  list[Request]
 	pending int         // requests that have not finished

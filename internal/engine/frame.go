@@ -38,6 +38,8 @@ const (
 	kindBye
 	// The body is for Config.Noted.
 	kindNote
+	// To oneself: what I had sent me when receive number ID was posted in Context has arrived.
+	kindEcho
 )
 
 // Header flags, beside contract.Reducing.

@@ -136,6 +136,14 @@ func (c *Context) hopeless(r *Request, final bool) error {
 		}
 	}
 	if size := c.group.Size(); size > 1 && c.survivor() == nil {
+		if self := &e.peers[e.config.Rank]; final && self.talked && r.order > c.echoed {
+			// A message from this rank itself may be on its way.
+			if r.order > c.echoing {
+				c.echoing = e.posts
+				e.post(self, contract.Header{Kind: kindEcho, Urgency: contract.Urgent, Context: c.id, ID: e.posts}, nil)
+			}
+			return nil
+		}
 		last := size - 1
 		if last == c.group.self {
 			last--

@@ -190,13 +190,22 @@ func (p *peer) farewell(e *Engine) {
 }
 
 // linger gives the last control frames a moment to leave. No message is among
-// them: a send does not finish before its link has taken it.
+// them: a send does not finish before its link has taken it. But word of a copy is
+// what finishes the peer's side, so that has all the time it needs.
 func (e *Engine) linger() {
-	if len(e.backlogged) == 0 {
-		return
+	for more := len(e.backlogged) > 0; more; more = slices.ContainsFunc(e.backlogged, (*peer).awaitsReport) {
+		ctx, cancel := context.WithTimeout(context.Background(), lingerTime)
+		e.flush()
+		e.wait(ctx, goalFunc(func() bool { return !e.stalled.Load() }))
+		cancel()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lingerTime)
-	defer cancel()
-	e.flush()
-	e.wait(ctx, goalFunc(func() bool { return !e.stalled.Load() }))
+}
+
+func (p *peer) awaitsReport() bool {
+	for f := p.first; f != nil; f = f.next {
+		if f.header.Kind == kindMoved {
+			return true
+		}
+	}
+	return false
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/machine"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -112,6 +113,8 @@ func (c *Context) startReceive(ctx context.Context, r *Request, m *Message) {
 		if r.entry.item != nil {
 			if err := c.hopeless(r, true); err != nil {
 				e.withdraw(r, err)
+			} else {
+				e.drain() // for the echo
 			}
 		}
 	}
@@ -220,7 +223,7 @@ func (e *Engine) accept(r *Request, from pattern, a *arrival, body []byte) bool 
 	if r.typ != a.typ && r.typ != elem.Bytes {
 		return e.refuse(r, from, a, fault.ErrMismatch)
 	}
-	if landing != nil && landing.Make != nil {
+	if landing != nil && landing.Make != nil && (a.len <= surelyMade || uint64(a.len) <= machine.Memory()) {
 		r.buffer = contract.Host(landing.Make(a.len))
 	}
 	if a.len > r.buffer.Len {

@@ -26,6 +26,7 @@ const (
 	sending
 	idle      // its caller waits for it and nothing else
 	expectant // counted in Engine.expectant
+	restless  // and in Engine.observed: quiet frames release a send that is held
 )
 
 // Message describes a send or a receive.
@@ -161,7 +162,9 @@ func (e *Engine) finish(r *Request, err error) {
 	r.err = err
 	r.buffer.Forget()
 	if r.mode&expectant != 0 {
-		e.expectant--
+		if e.expectant--; r.mode&restless != 0 {
+			e.observed--
+		}
 	}
 	if c := r.context; c != nil {
 		if c.pending--; c.closed && c.pending == 0 {
@@ -210,7 +213,10 @@ func (e *Engine) detach(ctx context.Context, r *Request) {
 	}
 	if r.mode&sending != 0 || r.buffer.Len > contract.MinBody || r.transfer != nil {
 		r.mode |= expectant
-		e.expectant++
+		if e.expectant++; r.mode&sending != 0 && r.entry.item != nil {
+			r.mode |= restless
+			e.observed++
+		}
 	}
 	if ctx.Done() != nil {
 		x := r.extras()

@@ -94,6 +94,11 @@ func (e *Engine) control(p *peer, h *contract.Header, body []byte) {
 	case kindBye:
 		p.polite = true
 		e.lose(p, nil)
+	case kindEcho:
+		if c := e.context(h.Context); c != nil && c.group != nil {
+			c.echoed = h.ID
+			c.review()
+		}
 	case kindNote:
 		if e.config.Noted != nil {
 			go e.config.Noted(p.rank, slices.Clone(body))

@@ -34,6 +34,10 @@ const (
 	// pooledBody is the longest body that a free envelope or frame keeps.
 	pooledBody = 16 << 10
 
+	// surelyMade is the longest message that gets a new buffer without a look at the
+	// host's memory. One longer than that memory is refused, or it would end the process.
+	surelyMade = 64 << 20
+
 	// inlineMove is the longest copy that a call which does not wait makes itself.
 	// It takes about as long as waking a thread to do it.
 	inlineMove = 256 << 10

@@ -26,8 +26,8 @@ func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []
 	if ahead := place + uint64(ownAhead); ownAhead > 0 && int64(ahead-p.head) < cells {
 		vec.Own(&q.cells[ahead%cells].flag)
 	}
-	if l.statuses[to].level.Load() == uint32(contract.Quiet) {
-		l.ring(to, contract.Quiet)
+	if urgency := q.urgencyFrom(place, contract.Quiet); l.statuses[to].level.Load() <= uint32(urgency) {
+		l.ring(to, urgency)
 	}
 	return true
 }

@@ -94,7 +94,7 @@ func (l *Link) Send(rank int, h *contract.Header, body *contract.Body) contract.
 	}
 	q.fill(place, l.self, h, body)
 	p.refusals = 0
-	l.ring(to, h.Urgency)
+	l.ring(to, q.urgencyFrom(place, h.Urgency))
 	return contract.Taken
 }
 

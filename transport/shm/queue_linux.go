@@ -19,6 +19,11 @@ import (
 // To sleep, the receiver stores its level and then looks at the flag; a sender stores
 // the flag and then looks at the level. One of them sees the other's store. A sender
 // that waits for room pairs wanted with head in the same way.
+//
+// A poll stops at a place that is claimed and not filled, so a ring for a frame behind
+// that place may be in vain. A frame above Quiet therefore raises pressing before its
+// flag is stored, and every sender looks at pressing after storing its own: it rings
+// for the frames that it has held up too. model/queue.pml checks all of this.
 type queue struct {
 	tail atomic.Uint64
 	_    [120]byte
@@ -26,6 +31,9 @@ type queue struct {
 	head   atomic.Uint64
 	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
 	_      [116]byte
+
+	pressing [2]atomic.Uint64 // the latest places of a Transfer and of an Urgent frame
+	_        [112]byte
 
 	cells  [cells]cell
 	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
@@ -70,11 +78,28 @@ func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contrac
 	to := &c.header // field by field, as the engine has just written them
 	to.Kind, to.Flags, to.Urgency, to.Tag = h.Kind, h.Flags, h.Urgency, h.Tag
 	to.Context, to.Type, to.ID, to.Len = h.Context, h.Type, h.ID, h.Len
+	if h.Urgency > contract.Quiet {
+		latest := &q.pressing[min(h.Urgency, contract.Urgent)-contract.Transfer]
+		for old := latest.Load(); old < place && !latest.CompareAndSwap(old, place); {
+			old = latest.Load()
+		}
+	}
 	q.publish(place, sender, body.Len)
 }
 
+// urgencyFrom returns the greatest urgency of a place just filled and of those behind it.
+func (q *queue) urgencyFrom(place uint64, own contract.Urgency) contract.Urgency {
+	switch {
+	case q.pressing[1].Load() > place:
+		return contract.Urgent
+	case q.pressing[0].Load() > place:
+		return max(own, contract.Transfer)
+	}
+	return own
+}
+
 func (q *queue) publish(place uint64, sender, bodyLen int) {
-	vec.Announce(&q.cells[place%cells].flag, (place+1)<<32 | uint64(sender)<<16 | uint64(bodyLen))
+	vec.Announce(&q.cells[place%cells].flag, (place+1)<<32|uint64(sender)<<16|uint64(bodyLen))
 }
 
 // filled returns the flag of a place, and whether its sender has stored it.
