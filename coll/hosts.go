@@ -143,7 +143,7 @@ func (g *Group) reduceAcross(ctx context.Context, call *Call) error {
 	return g.exchange(ctx)
 }
 
-// reduceScatterAcross finds each rank's part, then takes it from an Allreduce.
+// reduceScatterAcross finds each rank's part. A short one is then taken from an Allreduce.
 func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 	if _, err := g.openAcross(ctx, call); err != nil {
 		return err
@@ -163,6 +163,9 @@ func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 	if err := g.measureParts(call, g.layout.all, func(rank int) part { return parts[rank] }); err != nil {
 		return err
 	}
+	if call.Unit >= g.Table.halving {
+		return g.dealAcross(ctx, call, (*room)[:call.Unit])
+	}
 	first := g.scratch.offsets[rank]
 	step = *call
 	step.Shape, step.Dst = Allreduce, contract.Host((*room)[:call.Unit])
@@ -171,6 +174,48 @@ func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 	}
 	copy(call.Dst.Bytes(), (*room)[first:])
 	return nil
+}
+
+// dealAcross is a long ReduceScatter whose parts are known. The hosts halve it, in sum, and
+// each sends what it is left with to the ranks that it belongs to.
+func (g *Group) dealAcross(ctx context.Context, call *Call, sum []byte) error {
+	src, t, leads := call.Src.Bytes(), g.leaders.tree(), g.local.self == 0
+	if !leads {
+		sum = nil
+	}
+	if len(g.local.ranks) > 1 {
+		if err := g.within(ctx, call, Reduce, sum, src, 0); err != nil {
+			return err
+		}
+		src = sum
+	}
+	if leads {
+		if err := t.halve(ctx, call, sum, src); err != nil {
+			return err
+		}
+	}
+	p, offsets := g.everyone, g.scratch.offsets
+	common := func(node, rank int) (lo, hi int) {
+		lo, hi = half(call.Unit, node, t.nodes/2)
+		lo = max(lo, offsets[rank])
+		return lo, max(lo, min(hi, offsets[rank+1]))
+	}
+	for node := range t.nodes {
+		if lo, hi := common(node, p.self); lo < hi {
+			dst := call.Dst.Bytes()[lo-offsets[p.self] : hi-offsets[p.self]]
+			if leads && node == t.node {
+				copy(dst, sum[lo:hi])
+			} else {
+				p.receive(g.layout.leaders[t.member(node)], dst)
+			}
+		}
+	}
+	for rank := 0; leads && t.node >= 0 && rank < len(p.ranks); rank++ {
+		if lo, hi := common(t.node, rank); lo < hi && rank != p.self {
+			p.send(rank, sum[lo:hi])
+		}
+	}
+	return p.exchange(ctx)
 }
 
 // scanAcross doubles, in each round, the run of ranks that a partial result covers.

@@ -76,7 +76,10 @@ func (p party) reduceByTree(ctx context.Context, call *Call) error {
 	}
 	t := p.tree()
 	if call.Unit >= p.Table.halving {
-		return t.halve(ctx, call, sum, src)
+		if err := t.halve(ctx, call, sum, src); err != nil {
+			return err
+		}
+		return t.retrace(ctx, call, sum)
 	}
 	inbox := borrow(call.Unit)
 	defer giveBack(inbox)
@@ -104,15 +107,11 @@ func half(length, node, distance int) (lo, hi int) {
 	return lo, hi
 }
 
-// halve is Rabenseifner's algorithm: partners swap halves and combine the half they
-// keep, as it lands, then the results retrace those steps.
+// halve has partners swap halves and combine the half they keep, as it lands. Each node is
+// left with its last half of the result, in sum.
 func (t tree) halve(ctx context.Context, call *Call, sum, src []byte) error {
 	if t.node < 0 {
 		t.sendOperand(call, t.self-1, src)
-		if err := t.exchange(ctx); err != nil || !call.receives(t.self) {
-			return err
-		}
-		t.receive(t.self-1, sum)
 		return t.exchange(ctx)
 	}
 	if t.paired() {
@@ -122,27 +121,40 @@ func (t tree) halve(ctx context.Context, call *Call, sum, src []byte) error {
 		}
 		src = sum
 	}
-	part := func(of []byte, node, distance int) []byte {
-		lo, hi := half(call.Unit, node, distance)
-		return of[lo:hi]
-	}
 	for distance := 1; distance < t.nodes; distance *= 2 {
 		other := t.node ^ distance
-		t.sendOperand(call, t.member(other), part(src, other, distance))
-		t.receiveOperand(call, t.member(other), part(sum, t.node, distance), part(src, t.node, distance))
+		t.sendOperand(call, t.member(other), halfOf(src, other, distance))
+		t.receiveOperand(call, t.member(other), halfOf(sum, t.node, distance), halfOf(src, t.node, distance))
 		if err := t.exchange(ctx); err != nil {
 			return err
 		}
 		src = sum
 	}
+	return nil
+}
+
+func halfOf(all []byte, node, distance int) []byte {
+	lo, hi := half(len(all), node, distance)
+	return all[lo:hi]
+}
+
+// retrace brings the results of halve back along its steps, to all or to the root. The two
+// together are Rabenseifner's algorithm.
+func (t tree) retrace(ctx context.Context, call *Call, sum []byte) error {
+	if t.node < 0 {
+		if call.receives(t.self) {
+			t.receive(t.self-1, sum)
+		}
+		return t.exchange(ctx)
+	}
 	for distance := t.nodes / 2; distance > 0; distance /= 2 {
 		other := t.node ^ distance
 		toward := call.Shape == Allreduce || (t.node^t.nodeOf(call.Root))&distance == 0
 		if toward {
-			t.receive(t.member(other), part(sum, other, distance))
+			t.receive(t.member(other), halfOf(sum, other, distance))
 		}
 		if !toward || call.Shape == Allreduce {
-			t.send(t.member(other), part(sum, t.node, distance))
+			t.send(t.member(other), halfOf(sum, t.node, distance))
 		}
 		if err := t.exchange(ctx); err != nil || !toward {
 			return err

@@ -90,6 +90,7 @@ type Engine struct {
 	working    bool       // a goroutine has been started for moves
 	streamed   uint64     // counts pieces of large messages, in and out
 	progress   uint64     // counts the requests that have finished
+	rounds     int        // counts calls of Exchange
 	posts      uint64     // counts receives, to order them
 
 	worker, waker func() // work and wake, which a go statement would otherwise allocate

@@ -117,6 +117,7 @@ func (e *Engine) withdrawAll(s *set, cause error) {
 func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error {
 	e := c.e
 	e.mu.Lock()
+	e.rounds++
 	s := e.free.sets.get()
 	for i := range sends {
 		if len(receives) == 0 && len(sends) == 1 {
@@ -131,4 +132,11 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 	e.dissolve(s)
 	e.unlock()
 	return err
+}
+
+// Rounds returns how often Exchange has been called.
+func (e *Engine) Rounds() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.rounds
 }

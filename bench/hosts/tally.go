@@ -1,0 +1,73 @@
+package main
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/fabric"
+)
+
+// cost is the most that any one rank has spent.
+type cost struct {
+	rounds int // in each, it sends and receives some messages and waits for them
+	bytes  int // sent, headers included
+	peers  int // exchanged a frame with, each of which would take a connection
+}
+
+// tally counts the frames of all the ranks of a job.
+type tally struct {
+	mu     sync.Mutex
+	rounds []int // up to the last take
+	bytes  []int
+	pairs  map[[2]int]struct{}
+}
+
+func newTally(ranks int) *tally {
+	return &tally{rounds: make([]int, ranks), bytes: make([]int, ranks), pairs: map[[2]int]struct{}{}}
+}
+
+// take returns the cost since it was last called.
+func (t *tally) take(ranks []*fabric.Fabric) (most cost) {
+	for rank, f := range ranks {
+		rounds := f.Engine.Rounds()
+		most.rounds, t.rounds[rank] = max(most.rounds, rounds-t.rounds[rank]), rounds
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	peers := make([]int, len(ranks))
+	for pair := range t.pairs {
+		peers[pair[0]]++
+		peers[pair[1]]++
+	}
+	most.bytes, most.peers = slices.Max(t.bytes), slices.Max(peers)
+	clear(t.bytes)
+	clear(t.pairs)
+	return most
+}
+
+// adjust puts a rank's link behind the tally.
+func (t *tally) adjust(config *engine.Config) {
+	link := &countingLink{config.Routes[config.Rank].Link, t, config.Rank}
+	for peer := range config.Routes {
+		config.Routes[peer].Link = link
+	}
+}
+
+type countingLink struct {
+	contract.Link
+	*tally
+	rank int
+}
+
+func (l *countingLink) Send(peer int, h *contract.Header, body *contract.Body) contract.Outcome {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	outcome := l.Link.Send(peer, h, body)
+	if outcome == contract.Taken {
+		l.bytes[l.rank] += contract.HeaderSize + body.Len
+		l.pairs[[2]int{min(l.rank, peer), max(l.rank, peer)}] = struct{}{}
+	}
+	return outcome
+}
