@@ -15,6 +15,9 @@ func (g *Group) FoldFunc(ctx context.Context, call *Call, size int, fold func(ac
 		return g.Step(ctx, call)
 	}
 	n, dst, src := len(g.layout.all), call.Dst.Bytes(), call.Src.Bytes()
+	if g.Load != nil {
+		g.Load.note(call)
+	}
 	f := folding{g, call, fold}
 	if call.Unit*(n-1) <= g.Table.whole || call.Unit == size {
 		return f.whole(ctx, dst, src)

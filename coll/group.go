@@ -64,6 +64,9 @@ type Group struct {
 	layout  *Layout
 	seq     atomic.Uint64 // the number of the current or last collective
 
+	// Load, if set, is told what each step handles.
+	Load *Load
+
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
@@ -91,6 +94,7 @@ type Group struct {
 // New returns the group of c, whose layout is l.
 func New(c *engine.Context, l *Layout, r *Resources) *Group {
 	g := &Group{Resources: r, context: c, layout: l}
+	c.CountWith(&g.seq)
 	rank := c.Group().Rank()
 	g.everyone = party{g, l.all, rank}
 	g.local = party{g, l.hosts[l.hostOf[rank]], l.place[rank]}
@@ -141,6 +145,9 @@ func (g *Group) Words() (dst, src []byte) {
 
 // Step runs one call, between Begin and End. It may change call.
 func (g *Group) Step(ctx context.Context, call *Call) error {
+	if g.Load != nil {
+		g.Load.note(call)
+	}
 	if err := g.context.Doom(g.seq.Load()); err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ type Varied struct {
 // Vary runs v as a step, between Begin and End. It may change v's buffers. If the ranks
 // disagree, nothing has been written.
 func (g *Group) Vary(ctx context.Context, v *Varied) error {
+	if g.Load != nil {
+		defer g.Load.noteParts(v) // Make fills Dst
+	}
 	if v.Invalid != nil {
 		return g.Step(ctx, &Call{Verb: v.Verb, Invalid: v.Invalid})
 	}

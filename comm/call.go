@@ -16,6 +16,9 @@ func (c *Comm) begin(ctx context.Context, verb coll.Verb) (uint64, error) {
 	if err == nil {
 		var seq uint64
 		if seq, err = c.group.Begin(); err == nil {
+			if c.observer != nil {
+				c.observer.begin(verb, seq)
+			}
 			return seq, nil
 		}
 	}
@@ -23,6 +26,9 @@ func (c *Comm) begin(ctx context.Context, verb coll.Verb) (uint64, error) {
 }
 
 func (c *Comm) end(verb coll.Verb, seq uint64, err error) error {
+	if c.observer != nil {
+		c.observer.end(err)
+	}
 	if err = c.group.End(err); err != nil {
 		return c.failure(fmt.Sprintf("%v #%d", verb, seq), err)
 	}

@@ -21,6 +21,8 @@ type Comm struct {
 	// quickPeers is the size, or 0 to keep every call off the short cuts of quick.go.
 	quickPeers int
 
+	observer *observer // nil unless calls are recorded
+
 	closing sync.Once
 	started struct {
 		sync.Mutex
@@ -137,7 +139,11 @@ func (c *Comm) child(of *engine.Context) *Comm {
 }
 
 func (j *job) newComm(of *engine.Context, layout *coll.Layout) *Comm {
-	return &Comm{job: j, context: of, group: coll.New(of, layout, &j.Resources), quickPeers: of.Group().Size()}
+	c := &Comm{job: j, context: of, group: coll.New(of, layout, &j.Resources), quickPeers: of.Group().Size()}
+	if j.Engine.Recorder != nil {
+		c.observe()
+	}
+	return c
 }
 
 // childName is such as "world/Split#3". A long line of descent is cut short.

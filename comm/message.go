@@ -117,7 +117,11 @@ func (c *Comm) send(ctx context.Context, call string, o *operand, dest, tag int,
 	if err == nil && dest != NoRank {
 		var m engine.Message
 		o.address(&m, dest, tag, mode)
-		err = c.context.Send(ctx, &m)
+		if c.observer != nil {
+			err = c.observer.send(ctx, call, &m)
+		} else {
+			err = c.context.Send(ctx, &m)
+		}
 	}
 	if err != nil {
 		return c.failure(describe(call, true, dest, tag), err)
@@ -136,7 +140,11 @@ func (c *Comm) recv(ctx context.Context, call string, o *operand, source, tag in
 		o.address(&m, source, tag, mode)
 		m.Landing = landing
 		var found engine.Status
-		found, err = c.context.Recv(ctx, &m)
+		if c.observer != nil {
+			found, err = c.observer.recv(ctx, call, &m)
+		} else {
+			found, err = c.context.Recv(ctx, &m)
+		}
 		status = statusOf(found, o.size, err)
 	}
 	if err != nil {
@@ -162,7 +170,13 @@ func (c *Comm) sendrecv(ctx context.Context, call string, in *operand, source in
 	var send, receive engine.Message
 	out.address(&send, dest, tag, 0)
 	in.address(&receive, source, tag, 0)
-	found, err := c.context.Sendrecv(ctx, &send, &receive)
+	var found engine.Status
+	var err error
+	if c.observer != nil {
+		found, err = c.observer.sendrecv(ctx, call, &send, &receive)
+	} else {
+		found, err = c.context.Sendrecv(ctx, &send, &receive)
+	}
 	status := statusOf(found, in.size, err)
 	if err != nil {
 		return status, c.failure(describe(describe(call, true, dest, NoRank), false, source, tag), err)
@@ -190,6 +204,9 @@ func (c *Comm) isend(ctx context.Context, call string, o *operand, dest, tag int
 	}
 	m := engine.Message{Call: call, Size: o.size}
 	o.address(&m, dest, tag, mode)
+	if c.observer != nil {
+		return requestOf(c.observer.isend(ctx, call, &m))
+	}
 	return requestOf(c.context.Isend(ctx, &m))
 }
 
@@ -202,5 +219,8 @@ func (c *Comm) irecv(ctx context.Context, call string, o *operand, source, tag i
 	}
 	m := engine.Message{Call: call, Size: o.size}
 	o.address(&m, source, tag, 0)
+	if c.observer != nil {
+		return requestOf(c.observer.irecv(ctx, call, &m))
+	}
 	return requestOf(c.context.Irecv(ctx, &m))
 }

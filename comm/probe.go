@@ -32,6 +32,8 @@ func (c *Comm) probe(ctx context.Context, call string, source, tag int, wait boo
 	case err != nil:
 	case source == NoRank:
 		return fromNoRank, true, nil
+	case wait && c.observer != nil:
+		found, err = c.observer.recv(ctx, call, &m)
 	case wait:
 		found, err = c.context.Recv(ctx, &m)
 	default:

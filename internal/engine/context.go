@@ -75,7 +75,8 @@ type Context struct {
 	Name string
 
 	inCollective atomic.Uint64
-	troubled     atomic.Bool // closed or broken
+	collectives  atomic.Pointer[atomic.Uint64] // see CountWith
+	troubled     atomic.Bool                   // closed or broken
 
 	// The engine's mutex guards the rest.
 	made    bool // false while only peers have spoken of it

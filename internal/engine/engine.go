@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/trace"
 )
 
 // Pace says how a rank shares its processor, which decides how it waits.
@@ -65,6 +66,9 @@ type Engine struct {
 	stalled atomic.Bool
 
 	paths Paths
+
+	// Recorder is nil unless calls are recorded. It is set before the first.
+	Recorder *trace.Recorder
 
 	mu         sync.Mutex
 	peers      []peer

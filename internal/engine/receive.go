@@ -78,6 +78,7 @@ func (c *Context) TryProbe(m *Message) (Status, bool, error) {
 	if !r.done.Load() {
 		r.ask()
 		e.withdraw(r, nil)
+		e.progress-- // a rank that looks in vain must not hide a stall
 		return Status{}, false, nil
 	}
 	status, err := r.Result()

@@ -115,7 +115,9 @@ func (t *Ticket) Wait(ctx context.Context) (Outcome, bool) {
 	defer e.unlock()
 	if r := t.request; r != nil {
 		r.holders++
+		lane := e.beginWait("Wait", r)
 		reached := e.wait(ctx, r)
+		e.endWait(lane)
 		if r.holders--; !reached {
 			return Outcome{}, false
 		}
@@ -206,7 +208,9 @@ func WaitAll(ctx context.Context, tickets []*Ticket) (failed *Ticket, waiting *C
 		served = append(served, e)
 		e.mu.Lock()
 		s := e.hold(tickets)
+		lane := e.beginWait("WaitAll", s.requests...)
 		r, ok := e.waitAll(ctx, s)
+		e.endWait(lane)
 		if r != nil {
 			failed = s.tickets[slices.Index(s.requests, r)]
 		}
@@ -238,7 +242,9 @@ func WaitAny(ctx context.Context, tickets []*Ticket) int {
 	if !slices.ContainsFunc(tickets, over) {
 		s := e.hold(tickets)
 		s.anyOne = true
+		lane := e.beginWait("WaitAny", s.requests...)
 		e.wait(ctx, s)
+		e.endWait(lane)
 		e.letGo(s)
 	}
 	return slices.IndexFunc(tickets, over)

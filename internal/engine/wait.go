@@ -42,6 +42,7 @@ func (e *Engine) wait(ctx context.Context, g Goal) bool {
 			return false
 		}
 		if e.sleep(ctx, g); g.Reached() {
+			e.progress++ // nothing else counts the meetings within a collective
 			break
 		}
 	}
@@ -167,8 +168,9 @@ type sleeper struct {
 	alarm   chan struct{}
 	timer   *time.Timer
 
+	ctx     context.Context
 	since   time.Time
-	callers [16]uintptr // where it waits, ended by a zero if there are fewer
+	callers [32]uintptr // where it waits, ended by a zero if there are fewer
 }
 
 func (s *sleeper) signal() {
@@ -185,7 +187,7 @@ func (e *Engine) sleep(ctx context.Context, g Goal) {
 		s.alarm, s.timer = make(chan struct{}, 1), time.NewTimer(time.Hour)
 		s.timer.Stop()
 	}
-	s.goal, s.since = g, time.Now()
+	s.goal, s.ctx, s.since = g, ctx, time.Now()
 	clear(s.callers[runtime.Callers(3, s.callers[:]):])
 	e.sleepers.push(&s.entry, s)
 	r, single := g.(*Request)
@@ -220,7 +222,7 @@ func (e *Engine) sleep(ctx context.Context, g Goal) {
 	case <-s.alarm:
 	default:
 	}
-	s.goal, s.sibling = nil, nil
+	s.goal, s.ctx, s.sibling = nil, nil, nil
 	e.free.sleepers.put(s)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/inproc"
 	"github.com/gorun/gorun/internal/machine"
+	"github.com/gorun/gorun/internal/report"
 )
 
 // protocol changes whenever ranks of two releases could not work together.
@@ -39,12 +40,20 @@ func Join(ctx context.Context) (*Fabric, error) {
 	if err != nil {
 		return nil, err
 	}
+	stall, err := report.Stall()
+	if err != nil {
+		return nil, fault.Invalid("%v", err)
+	}
 	session, err := boot.Join(ctx)
 	if err != nil {
 		return nil, err
 	}
 	joined.Store(session.Size() > 1)
-	return enter(ctx, session, settings, Plan{})
+	f, err := enter(ctx, session, settings, Plan{})
+	if err == nil {
+		f.observe(stall)
+	}
+	return f, err
 }
 
 func enter(ctx context.Context, session boot.Session, s settings, plan Plan) (*Fabric, error) {

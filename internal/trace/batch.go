@@ -3,7 +3,11 @@
 // and a [Collector] makes one timeline and one table of them all.
 package trace
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Wish is what the user has asked for.
 type Wish struct{ Timeline, Stats bool }
@@ -67,4 +71,15 @@ type Batch struct {
 	More  bool
 	Open  []Event // the calls under way, which End now
 	Stats *Stats
+}
+
+// JoinPaths adds a transport to a Path. "self" counts only where there is no other.
+func JoinPaths(path, transport string) string {
+	switch {
+	case path == "" || path == "self":
+		return transport
+	case transport == "self" || strings.Contains(path, transport):
+		return path
+	}
+	return strings.Join(slices.Sorted(strings.SplitSeq(path+"+"+transport, "+")), "+")
 }

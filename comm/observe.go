@@ -1,0 +1,113 @@
+package comm
+
+import (
+	"context"
+
+	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/trace"
+)
+
+// observer makes a communicator's calls while gorun --trace or --stats records them.
+type observer struct {
+	*trace.Recorder
+	context *engine.Context
+	path    string // the transports to all members
+	team    uint64
+
+	// Of the collective under way:
+	lane int
+	load coll.Load
+}
+
+func (c *Comm) observe() {
+	o := &observer{Recorder: c.job.Engine.Recorder, context: c.context}
+	for rank := range c.Size() {
+		o.path = trace.JoinPaths(o.path, c.Transport(rank))
+		o.team = (o.team ^ uint64(c.WorldRank(rank)+1)) * 0x100000001b3 // FNV-1a's prime
+	}
+	// The short cuts know nothing of recording.
+	c.observer, c.group.Load, c.quickPeers = o, &o.load, 0
+}
+
+func (o *observer) begin(verb coll.Verb, seq uint64) {
+	o.load = coll.Load{}
+	o.lane = o.Begin(trace.Call{Team: o.team, Event: trace.Event{
+		Call: verb.String(), Comm: o.context.Name, Number: seq, Path: o.path, Peer: trace.None, Tag: trace.None,
+	}})
+}
+
+func (o *observer) end(err error) {
+	o.End(o.lane, err, func(call *trace.Call) {
+		call.Bytes, call.Sent, call.Device = max(o.load.Dst, o.load.Src), o.load.Src, o.load.Device
+	})
+}
+
+// message describes a call by its message. The engine's wildcard is trace.None.
+func (o *observer) message(name string, m *engine.Message) trace.Call {
+	call := trace.Call{Event: trace.Event{
+		Call: name, Comm: o.context.Name, Peer: trace.None, Tag: m.Tag, Bytes: m.Buffer.Len, Device: m.Buffer.Space != nil,
+	}}
+	o.address(&call, m.Peer)
+	return call
+}
+
+func (o *observer) address(call *trace.Call, peer int) {
+	if peer != engine.Any {
+		call.Peer = o.context.Group().World(peer)
+		call.Path = o.context.Engine().Route(call.Peer).Name
+	}
+}
+
+func (o *observer) outgoing(name string, m *engine.Message) trace.Call {
+	call := o.message(name, m)
+	call.Sent = call.Bytes
+	return call
+}
+
+func (o *observer) send(ctx context.Context, name string, m *engine.Message) error {
+	lane := o.Begin(o.outgoing(name, m))
+	err := o.context.Send(ctx, m)
+	o.End(lane, err, nil)
+	return err
+}
+
+func (o *observer) recv(ctx context.Context, name string, m *engine.Message) (engine.Status, error) {
+	lane := o.Begin(o.message(name, m))
+	found, err := o.context.Recv(ctx, m)
+	o.End(lane, err, func(call *trace.Call) {
+		if err == nil {
+			o.address(call, found.Source)
+			call.Tag, call.Bytes = found.Tag, found.Len
+		}
+	})
+	return found, err
+}
+
+// sendrecv has the peer of its receive, and the transport of its send.
+func (o *observer) sendrecv(ctx context.Context, name string, out, in *engine.Message) (engine.Status, error) {
+	call := o.outgoing(name, out)
+	call.Peer = o.message(name, in).Peer
+	lane := o.Begin(call)
+	found, err := o.context.Sendrecv(ctx, out, in)
+	o.End(lane, err, func(call *trace.Call) {
+		if err == nil {
+			call.Peer, call.Bytes = o.context.Group().World(found.Source), call.Bytes+found.Len
+		}
+	})
+	return found, err
+}
+
+func (o *observer) isend(ctx context.Context, name string, m *engine.Message) *engine.Ticket {
+	call := o.outgoing(name, m)
+	call.Awaited = []int{}
+	defer o.End(o.Begin(call), nil, nil)
+	return o.context.Isend(ctx, m)
+}
+
+func (o *observer) irecv(ctx context.Context, name string, m *engine.Message) *engine.Ticket {
+	call := o.message(name, m)
+	call.Awaited = []int{}
+	defer o.End(o.Begin(call), nil, nil)
+	return o.context.Irecv(ctx, m)
+}
