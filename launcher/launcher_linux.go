@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/doctor"
 	"github.com/gorun/gorun/launcher/internal/proc"
 	"github.com/gorun/gorun/launcher/internal/program"
 	"github.com/gorun/gorun/launcher/internal/remote"
@@ -103,8 +105,19 @@ func exported(export []string) []string {
 	return env
 }
 
-// Assist plays the part for which another gorun has started this process, and
-// returns the status to exit with. ok is false if args are a user's.
+// examine is gorun doctor. A lack is no failure: jobs run with nearly every one.
+func examine(args []string) int {
+	if len(args) > 0 {
+		return refuse(errors.New("doctor takes no arguments; a program of that name runs as ./doctor"), control.StatusUsage)
+	}
+	if err := doctor.Run(os.Stdout); err != nil {
+		return refuse(err, control.StatusFailed)
+	}
+	return 0
+}
+
+// Assist plays the doctor, or the part for which another gorun has started this
+// process, and returns the status to exit with. ok is false if args are a job's.
 func Assist(args control.CommandLine) (status int, ok bool) {
 	switch {
 	case len(args) == 3 && args[0] == proc.GuardRole:
@@ -119,6 +132,15 @@ func Assist(args control.CommandLine) (status int, ok bool) {
 		if err := remote.Serve(args[1]); err != nil {
 			return refuse(err, control.StatusFailed), true
 		}
+	case len(args) == 1 && args[0] == doctor.LendRole:
+		doctor.Lend()
+	case len(args) == 2 && args[0] == doctor.CopyRole:
+		if err := doctor.Copy(args[1]); err != nil {
+			fmt.Println(err)
+			return control.StatusFailed, true
+		}
+	case len(args) > 0 && args[0] == "doctor":
+		return examine(args[1:]), true
 	default:
 		return 0, false
 	}

@@ -73,6 +73,11 @@ type rank struct {
 	member *member // nil until it has joined
 }
 
+// Room returns how many ranks an agent can run with so many descriptors.
+func Room(files uint64) int {
+	return int(min((max(files, filesSpare)-filesSpare)/filesEach, control.MaxRanks))
+}
+
 // Start begins to run the ranks. The last message that it emits is Done.
 func Start(start *control.Start, config Config) (*Agent, error) {
 	var limit syscall.Rlimit
