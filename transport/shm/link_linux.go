@@ -127,6 +127,7 @@ func (l *Link) plead() {
 		}
 		l.own.starved.Store(1)
 		q.wanted.Store(1)
+		q.press(contract.Urgent, p.head+cells)
 		if q.head.Load() != p.head || l.statuses[to].state.Load() >= left {
 			l.knock(l.self)
 		} else {

@@ -23,7 +23,8 @@ import (
 // A poll stops at a place that is claimed and not filled, so a ring for a frame behind
 // that place may be in vain. A frame above Quiet therefore raises pressing before its
 // flag is stored, and every sender looks at pressing after storing its own: it rings
-// for the frames that it has held up too. model/queue.pml checks all of this.
+// for the frames that it has held up too. A sender that finds no room does as an Urgent
+// frame would. model/queue.pml checks all of this.
 type queue struct {
 	tail atomic.Uint64
 	_    [120]byte
@@ -79,12 +80,17 @@ func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contrac
 	to.Kind, to.Flags, to.Urgency, to.Tag = h.Kind, h.Flags, h.Urgency, h.Tag
 	to.Context, to.Type, to.ID, to.Len = h.Context, h.Type, h.ID, h.Len
 	if h.Urgency > contract.Quiet {
-		latest := &q.pressing[min(h.Urgency, contract.Urgent)-contract.Transfer]
-		for old := latest.Load(); old < place && !latest.CompareAndSwap(old, place); {
-			old = latest.Load()
-		}
+		q.press(h.Urgency, place)
 	}
 	q.publish(place, sender, body.Len)
+}
+
+// press has those who have yet to fill an earlier place ring with this urgency.
+func (q *queue) press(urgency contract.Urgency, place uint64) {
+	latest := &q.pressing[min(urgency, contract.Urgent)-contract.Transfer]
+	for old := latest.Load(); old < place && !latest.CompareAndSwap(old, place); {
+		old = latest.Load()
+	}
 }
 
 // urgencyFrom returns the greatest urgency of a place just filled and of those behind it.

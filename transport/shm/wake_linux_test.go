@@ -35,6 +35,21 @@ func TestAFrameBehindAnUnfilledPlaceStillWakesItsReceiver(t *testing.T) {
 	}
 }
 
+func TestASenderWithoutRoomBehindAnUnfilledPlaceStillWakesTheReceiver(t *testing.T) {
+	links := open(t, 3)
+	receiver, slow, starved := links[0], links[1], links[2]
+	q, quiet := &slow.queues[0], &contract.Header{Urgency: contract.Quiet}
+	place, _ := q.claim(&slow.peers[0].head, slow.own, 0)
+	starved.Arm(contract.Quiet)
+	for starved.Send(0, quiet, &contract.Body{}) == contract.Taken {
+	}
+	receiver.Arm(contract.Urgent)
+	q.fill(place, slow.self, quiet, &contract.Body{})
+	if slow.ring(0, q.urgencyFrom(place, quiet.Urgency)); receiver.own.level.Load() != 0 {
+		t.Error("the receiver could make room, and sleeps")
+	}
+}
+
 func TestADepartureIsReportedThoughTheQueueIsNeverEmpty(t *testing.T) {
 	links := open(t, 3)
 	links[0].Exited(1)

@@ -1,0 +1,23 @@
+.PHONY: fuzz soak bench-torture
+
+RACE_PACKAGES += ./internal/torture
+
+FUZZTIME ?= 10s
+SOAKTIME ?= 10m
+
+fuzz: ## run every fuzz test of the module in turn (FUZZTIME each, PKGS)
+	@set -e; packages=$$($(GO) list -f '{{.Dir}}' $(PKGS)); for package in $$packages; do \
+		grep -qs '^func Fuzz' "$$package"/*_test.go || continue; \
+		targets=$$($(GO) test -list '^Fuzz' "$$package"); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "=== $$target in .$${package#$(CURDIR)}"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package"; \
+		done; \
+	done
+
+soak: ## run each random test on fresh seeds, also with -race, and the scale tests on every path (SOAKTIME each)
+	$(GO) test -count=1 -timeout=0 ./internal/torture -soak $(SOAKTIME)
+	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout=0 -run '^TestRandom' ./internal/torture -soak $(SOAKTIME)
+
+bench-torture: ## time 25,000 to 400,000 messages that are received in reverse
+	$(GO) test -run '^$$' -bench Reverse ./internal/torture
