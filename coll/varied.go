@@ -36,7 +36,7 @@ type Varied struct {
 // disagree, nothing has been written.
 func (g *Group) Vary(ctx context.Context, v *Varied) error {
 	if g.Load != nil {
-		defer g.Load.noteParts(v) // Make fills Dst
+		g.Load.noteParts(v)
 	}
 	if v.Invalid != nil {
 		return g.Step(ctx, &Call{Verb: v.Verb, Invalid: v.Invalid})
@@ -121,10 +121,14 @@ func transfer(dst, src contract.Buffer) error {
 }
 
 // prepare has Dst made, if it is to be, and delivers this rank's part for itself.
-func (v *Varied) prepare(self int) error {
+func (g *Group) prepare(v *Varied) error {
+	self := g.everyone.self
 	if v.lengths[self] = v.Src[self].Len; v.Make != nil {
 		if err := v.Make(v.lengths); err != nil {
 			return err
+		}
+		if g.Load != nil {
+			g.Load.noteParts(v)
 		}
 	}
 	return transfer(v.Dst[self], v.Src[self])

@@ -52,7 +52,7 @@ func (g *Group) varyByTree(ctx context.Context, v *Varied) error {
 			v.lengths[rank] = int(length)
 		}
 	}
-	if err := v.prepare(self); err != nil || n == 1 {
+	if err := g.prepare(v); err != nil || n == 1 {
 		return err
 	}
 	if v.Shape == Allgather {
@@ -136,7 +136,7 @@ func (g *Group) relayVaried(ctx context.Context, v *Varied, lengths []uint64) er
 
 // varyAlltoall relays if lengths have to be found, or some rank has short parts for many.
 func (g *Group) varyAlltoall(ctx context.Context, v *Varied) error {
-	self, busy, short := g.everyone.self, v.tally(1), 0
+	busy, short := v.tally(1), 0
 	for _, part := range v.Src {
 		if part.Len > 0 && part.Len <= g.Table.relayed {
 			short++
@@ -151,7 +151,7 @@ func (g *Group) varyAlltoall(ctx context.Context, v *Varied) error {
 	case busy[0] > 0:
 		err = g.relayAllVaried(ctx, v)
 	default:
-		err = v.prepare(self)
+		err = g.prepare(v)
 	}
 	if err != nil {
 		return err
@@ -203,7 +203,7 @@ func (g *Group) relayAllVaried(ctx context.Context, v *Varied) error {
 	for i := 1; i < n; i++ {
 		v.lengths[p.at(-i)] = int(binary.LittleEndian.Uint64(held(i)))
 	}
-	err := v.prepare(p.self)
+	err := g.prepare(v)
 	for i := 1; i < n && err == nil; i++ {
 		if part := &v.Dst[p.at(-i)]; part.Len <= g.Table.relayed {
 			err = transfer(*part, contract.Host(parcel(held(i))[prefix:]))

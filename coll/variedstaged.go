@@ -36,7 +36,6 @@ func (v *Varied) offered(self int) []contract.Buffer {
 }
 
 func (g *Group) varyStaged(ctx context.Context, v *Varied) error {
-	self := g.local.self
 	own, err := g.writeSheet(v)
 	if err != nil {
 		return err
@@ -55,7 +54,7 @@ func (g *Group) varyStaged(ctx context.Context, v *Varied) error {
 	if balance != 0 {
 		return g.explain(ctx, v)
 	}
-	if err := v.prepare(self); err != nil {
+	if err := g.prepare(v); err != nil {
 		return err
 	}
 	for step := 1; step < len(v.lengths); step++ {
