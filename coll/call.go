@@ -3,6 +3,7 @@ package coll
 import (
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // Call is one rank's arguments to a collective, which it has checked as far as it can
@@ -102,6 +103,6 @@ func share(length, n, i int) (lo, hi int) {
 // place copies src to dst, unless it is there already.
 func place(dst, src []byte) {
 	if len(src) > 0 && &dst[0] != &src[0] {
-		copy(dst, src)
+		vec.Copy(dst, src)
 	}
 }

@@ -122,7 +122,7 @@ func (s *stage) put(m method, call *Call, step int) {
 		s.putCopies(call, step)
 	case wholeInputs:
 		lo, hi := s.bounds(step, call.Unit)
-		copy(s.own(), call.Src.Bytes()[lo:hi])
+		vec.Copy(s.own(), call.Src.Bytes()[lo:hi])
 	case shares:
 		s.putShares(call, step)
 	case parts:
@@ -148,6 +148,6 @@ func (g *Group) deliver(call *Call, dst, src []byte) {
 	if call.Dst.Len*len(g.local.ranks) >= g.Table.streaming {
 		vec.Stream(dst, src)
 	} else {
-		copy(dst, src)
+		vec.Copy(dst, src)
 	}
 }

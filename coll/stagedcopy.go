@@ -1,5 +1,7 @@
 package coll
 
+import "github.com/gorun/gorun/internal/vec"
+
 // copyPiece returns how much of each part of a call that only copies passes in one step.
 func (g *Group) copyPiece(call *Call, room int) int {
 	if call.split() {
@@ -20,13 +22,13 @@ func (s *stage) putCopies(call *Call, step int) {
 	own, src := s.own(), call.Src.Bytes()
 	switch {
 	case !call.split():
-		copy(own, src[lo:hi])
+		vec.Copy(own, src[lo:hi])
 	case s.start >= 0:
-		copy(own, src)
+		vec.Copy(own, src)
 	default:
 		for to := range s.local.ranks {
 			if to != self {
-				copy(own[to*s.piece:], src[to*call.Unit:][lo:hi])
+				vec.Copy(own[to*s.piece:], src[to*call.Unit:][lo:hi])
 			}
 		}
 	}

@@ -1,5 +1,7 @@
 package coll
 
+import "github.com/gorun/gorun/internal/vec"
+
 // foldWhole folds a piece of every input that this rank's result needs.
 func (s *stage) foldWhole(call *Call, step int) {
 	self := s.local.self
@@ -38,7 +40,7 @@ func (s *stage) putShares(call *Call, step int) {
 	for member := range s.local.ranks {
 		if member != s.local.self {
 			slot, lo, hi := s.slot(s.own(), call, step, member)
-			copy(slot, call.Src.Bytes()[lo:hi])
+			vec.Copy(slot, call.Src.Bytes()[lo:hi])
 		}
 	}
 }
@@ -46,12 +48,17 @@ func (s *stage) putShares(call *Call, step int) {
 func (s *stage) foldShare(call *Call, step int) {
 	self, n := s.local.self, len(s.local.ranks)
 	if slot, lo, hi := s.slot(s.own(), call, step, self); lo < hi {
+		// The others have read the slot's lines, so a copy takes them back sooner than the
+		// fold's stores would.
+		var result []byte
 		if call.receives(self) {
-			s.into(call.Dst.Bytes()[lo:hi])
+			result = call.Dst.Bytes()[lo:hi]
+		} else {
+			room := borrow(hi - lo)
+			defer giveBack(room)
+			result = *room
 		}
-		if call.Shape == Allreduce || self != call.Root {
-			s.into(slot)
-		}
+		s.into(result)
 		for member := range n {
 			input := call.Src.Bytes()[lo:hi]
 			if member != self {
@@ -59,7 +66,9 @@ func (s *stage) foldShare(call *Call, step int) {
 			}
 			s.from(input)
 		}
-		s.fold(call)
+		if s.fold(call); call.Shape == Allreduce || self != call.Root {
+			vec.Copy(slot, result)
+		}
 	}
 	if step == 0 || !call.receives(self) {
 		return
@@ -87,7 +96,7 @@ func (s *stage) putParts(call *Call, step int) {
 		if step > 0 && member != s.local.self {
 			first, last := s.result(call, member)
 			lo, hi := s.bounds(step-1, last-first)
-			copy(s.own()[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
+			vec.Copy(s.own()[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
 		}
 	}
 }

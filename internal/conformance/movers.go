@@ -110,7 +110,7 @@ func divide(t *testing.T, d direction, n int) bool {
 	return exposing(t, d.owner, noise(serial.Add(1), n), func(key []byte) bool {
 		dst := contract.Host(make([]byte, n))
 		for _, idle := range []bool{false, true} {
-			if share := d.user.Divide(d.peer, key, dst, idle); share < 0 || share > n {
+			if share := d.user.Divide(d.peer, key, dst, idle); share < 0 && share != contract.Streamed || share > n {
 				t.Errorf("Divide of %d bytes (idle: %v) gives the receiver %d", n, idle, share)
 			}
 		}

@@ -1,6 +1,10 @@
 package contract
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/gorun/gorun/internal/vec"
+)
 
 // Express is a Link with short cuts for a Quiet frame that has no flags, and whose header
 // has only these fields. Put and Take are called like Send and Poll.
@@ -17,11 +21,11 @@ type Express interface {
 	Take(peer int, kind uint8, tag int32, context, typ uint64, body []byte) int
 }
 
-// CopySmall is copy, without the call for the commonest short message, one word.
+// CopySmall is vec.Copy, without the call for the commonest short message, one word.
 func CopySmall(dst, src []byte) {
 	if len(src) == 8 {
 		binary.NativeEndian.PutUint64(dst, binary.NativeEndian.Uint64(src))
 	} else {
-		copy(dst, src)
+		vec.Copy(dst, src)
 	}
 }

@@ -1,6 +1,10 @@
 package contract
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gorun/gorun/internal/vec"
+)
 
 // Header opens every frame. A link carries it unchanged and reads only Urgency
 // and Flags&Reducing; the other fields mean what the engine says.
@@ -56,7 +60,7 @@ func (b *Body) CopyTo(dst []byte) {
 		b.Block.Gather(dst[:b.Len], b.Offset)
 		return
 	}
-	copy(dst, b.Bytes)
+	vec.Copy(dst, b.Bytes)
 }
 
 // Outcome is what a link did with a frame.

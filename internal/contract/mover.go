@@ -5,6 +5,9 @@ import "errors"
 // MaxKey is the longest key of a Mover.
 const MaxKey = 128
 
+// Streamed is what Divide returns for a message that had better travel as frames.
+const Streamed = -1
+
 // ErrRefused is the error of a Mover or Mapper that cannot reach a buffer though
 // nothing is broken. The data then travels another way.
 var ErrRefused = errors.New("no direct path to the peer's buffer")
@@ -22,7 +25,7 @@ type Mover interface {
 
 	// Divide says how many leading bytes of dst its receiver should Pull from key.
 	// The sender is asked to Push the rest; idle says that it has nothing else to
-	// do. It does not block.
+	// do. It may also return Streamed. It does not block.
 	Divide(peer int, key []byte, dst Buffer, idle bool) int
 
 	// Pull fills dst from the peer's buffer, starting at offset there, and Push

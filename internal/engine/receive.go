@@ -278,6 +278,6 @@ func (e *Engine) store(r *Request, offset int, data []byte) {
 		vec.Reduce(r.typ.Kind(), landing.Op, e.operands[:1], e.operands[1:])
 		e.operands = [3][]byte{}
 	} else if &dst[0] != &data[0] {
-		copy(dst, data)
+		vec.Copy(dst, data)
 	}
 }

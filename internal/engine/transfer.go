@@ -139,6 +139,10 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 	default:
 		idle := a.flags&flagIdle != 0
 		mine := mover.Divide(p.rank, key, r.buffer, idle)
+		if mine == contract.Streamed {
+			e.fetch(t, 0, t.size)
+			break
+		}
 		if idle && e.background && e.sleepers.first == nil && flag == 0 && p.Name == "shm" {
 			mine = 0 // this rank is computing, and the sender is not
 		}

@@ -15,7 +15,7 @@ func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []
 	}
 	c := &q.cells[place%cells]
 	if len(body) > inlineSize {
-		copy(q.bodies[place%cells][:], body)
+		vec.Copy(q.bodies[place%cells][:], body)
 	} else {
 		contract.CopySmall(c.inline[:], body)
 	}

@@ -165,7 +165,7 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 		t.Skip("an emulator has no seccomp")
 	}
 	links := open(t, 3)
-	src, dst := bytes.Repeat([]byte{7}, 2*dividedCopy), make([]byte, 2*dividedCopy)
+	src, dst := bytes.Repeat([]byte{7}, streamedCopy), make([]byte, streamedCopy)
 	key, _ := links[1].Expose(nil, contract.Host(src))
 	refused := make(chan error)
 	go func() {
@@ -181,8 +181,8 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 	if err := links[0].Pull(1, key, 0, contract.Host(dst)); !errors.Is(err, contract.ErrRefused) {
 		t.Errorf("it tried again: %v", err)
 	}
-	if n := links[0].Divide(1, key, contract.Host(dst), true); n != len(dst) {
-		t.Errorf("it would still ask that peer to push %d bytes", len(dst)-n)
+	if n := links[0].Divide(1, key, contract.Host(dst), true); n != contract.Streamed {
+		t.Errorf("it would still pull %d bytes from that peer", n)
 	}
 	if err := links[0].Pull(2, key, 0, contract.Host(dst)); err != nil || !bytes.Equal(dst, src) {
 		t.Errorf("another peer: %v", err)

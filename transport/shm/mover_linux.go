@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // A key is an address in its owner's process or, for Alloc memory, the allocation's
@@ -34,15 +35,17 @@ func (*Link) Conceal([]byte) {}
 
 // Divide implements contract.Mover.
 func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int {
-	_, _, mappable := l.heap.locate(dst)
-	pull, push := len(key) == allocKey, mappable
-	if pull == push && !pull && l.peers[l.index[rank]].forbidden.Load() {
-		return dst.Len
-	}
+	from := int(l.index[rank])
+	_, _, mapsDst := l.heap.locate(dst)
+	mapsSrc := len(key) == allocKey
+	// A sender with an offer out is armed as Urgent only while it polls.
+	polling := idle || l.statuses[from].level.Load() == uint32(contract.Urgent)
 	switch {
-	case pull == push && idle && dst.Len >= dividedCopy:
+	case !mapsSrc && !mapsDst && (polling && dst.Len < streamedCopy || l.peers[from].forbidden.Load()):
+		return contract.Streamed
+	case mapsSrc == mapsDst && idle && dst.Len >= dividedCopy:
 		return dst.Len / 2 &^ 4095
-	case push && !pull && idle:
+	case mapsDst && !mapsSrc && polling:
 		return 0 // the sender needs no system call
 	}
 	return dst.Len
@@ -74,20 +77,12 @@ func (l *Link) copy(rank int, key []byte, offset int, local contract.Buffer, pus
 		return err
 	}
 	if push {
-		copyInPieces(remote.Bytes()[offset:], local.Bytes())
+		vec.Copy(remote.Bytes()[offset:], local.Bytes())
 	} else {
-		copyInPieces(local.Bytes(), remote.Bytes()[offset:])
+		vec.Copy(local.Bytes(), remote.Bytes()[offset:])
 	}
 	l.Unmap(rank, key)
 	return nil
-}
-
-// copyInPieces is copy, which the collector need not wait out.
-func copyInPieces(dst, src []byte) {
-	for len(src) > 0 {
-		n := copy(dst, src[:min(len(src), 4*rawCopy)])
-		dst, src = dst[n:], src[n:]
-	}
 }
 
 // Site implements contract.Mapper.

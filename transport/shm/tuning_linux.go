@@ -18,6 +18,10 @@ const (
 	// a second-level cache.
 	scratchSize = 1 << 20
 
+	// streamedCopy is the length below which a message from a sender that is polling goes
+	// through the queue. Two copies at the same time beat the kernel's pinning of pages.
+	streamedCopy = 256 << 10
+
 	// dividedCopy is the length from which a sender that is only waiting copies half.
 	// Below it, asking takes as long as the half.
 	dividedCopy = 32 << 10

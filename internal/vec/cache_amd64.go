@@ -6,3 +6,6 @@ import "sync/atomic"
 //
 //go:noescape
 func Own(p *atomic.Uint64)
+
+//go:noescape
+func copyString(dst, src *byte, n int)
