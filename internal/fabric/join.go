@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -105,11 +106,22 @@ func exchange[T any](j *joining, own *T) ([]T, error) {
 	}
 	all := make([]T, len(cards))
 	for rank, card := range cards {
-		if err := msgpack.Unmarshal(card, &all[rank]); err != nil {
+		if err := decodeCard(card, &all[rank]); err != nil {
 			return nil, fmt.Errorf("rank %d was built with another release of gorun: %w", rank, err)
 		}
 	}
 	return all, nil
+}
+
+func decodeCard[T any](card []byte, into *T) error {
+	if len(card) > boot.MaxCard {
+		return fmt.Errorf("its card has %d bytes, and the limit is %d", len(card), boot.MaxCard)
+	}
+	// Decoding allocates whatever length a field claims. Skipping first finds those that lie.
+	if err := msgpack.NewDecoder(bytes.NewReader(card)).Skip(); err != nil {
+		return err
+	}
+	return msgpack.Unmarshal(card, into)
 }
 
 func (j *joining) join() (*Fabric, error) {
@@ -180,7 +192,9 @@ func (j *joining) connect() error {
 	}
 	for rank := range all {
 		if own.Door != nil && hostOf[rank] == hostOf[j.rank] {
-			doors[rank] = all[rank].Door
+			if doors[rank] = all[rank].Door; len(doors[rank]) != len(own.Door) {
+				return fmt.Errorf("rank %d was built with another release of gorun: it offers no shared memory", rank)
+			}
 			neighbours++
 		}
 	}

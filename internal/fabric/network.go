@@ -66,7 +66,7 @@ func (j *joining) connectNetwork(doors [][]byte, oneMachine bool) error {
 		case why == "":
 			verbsCards[rank], sideCards[rank] = other.Verbs, other.Side
 			j.config.Routes[rank] = contract.Route{Name: "rdma", Link: verbs, Host: verbs.Host(), Device: verbs.Device()}
-		case plain != nil:
+		case plain != nil && len(other.TCP) > 0:
 			tcpCards[rank], j.config.Routes[rank] = other.TCP, contract.Route{Name: "tcp", Link: plain}
 			if len(j.remarks) == 0 {
 				j.remarks = append(j.remarks, "tcp, not rdma, because "+why)
