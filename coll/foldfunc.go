@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
 )
 
 // FoldFunc is an Allreduce in host memory with the caller's function, between Begin and
@@ -18,9 +19,9 @@ func (g *Group) FoldFunc(ctx context.Context, call *Call, size int, fold func(ac
 	if g.Load != nil {
 		g.Load.note(call)
 	}
-	f := folding{g, call, fold}
+	f := folding{g, call.Verb, call.Type}
 	if call.Unit*(n-1) <= g.Table.whole || call.Unit == size {
-		return f.whole(ctx, dst, src)
+		return f.whole(ctx, dst, src, fold)
 	}
 	if err := g.sign(ctx, call.Verb, call.Unit, call.Type); err != nil {
 		return err
@@ -29,7 +30,7 @@ func (g *Group) FoldFunc(ctx context.Context, call *Call, size int, fold func(ac
 	for len(src) > 0 {
 		share := min(longest, (len(src)/size+n-1)/n) * size
 		length := min(n*share, len(src))
-		if err := f.shares(ctx, dst[:length], src[:length], share); err != nil {
+		if err := f.shares(ctx, dst[:length], src[:length], share, fold); err != nil {
 			return err
 		}
 		dst, src = dst[length:], src[length:]
@@ -39,24 +40,24 @@ func (g *Group) FoldFunc(ctx context.Context, call *Call, size int, fold func(ac
 
 type folding struct {
 	*Group
-	call *Call
-	with func(acc, next []byte)
+	verb Verb
+	typ  elem.Type
 }
 
 func (f folding) step(ctx context.Context, shape Verb, dst, src []byte, unit int) error {
-	return f.Step(ctx, &Call{Verb: f.call.Verb, Shape: shape, Dst: contract.Host(dst), Src: contract.Host(src), Unit: unit, Type: f.call.Type})
+	return f.Step(ctx, &Call{Verb: f.verb, Shape: shape, Dst: contract.Host(dst), Src: contract.Host(src), Unit: unit, Type: f.typ})
 }
 
 // inOrder folds the ranks' inputs, which are stride apart, into acc.
-func (f folding) inOrder(acc, inputs []byte, stride int) {
+func (f folding) inOrder(acc, inputs []byte, stride int, fold func(acc, next []byte)) {
 	copy(acc, inputs)
 	for rank := 1; rank < len(f.layout.all); rank++ {
-		f.with(acc, inputs[rank*stride:][:len(acc)])
+		fold(acc, inputs[rank*stride:][:len(acc)])
 	}
 }
 
 // whole has each rank fold everything.
-func (f folding) whole(ctx context.Context, dst, src []byte) error {
+func (f folding) whole(ctx context.Context, dst, src []byte, fold func(acc, next []byte)) error {
 	if len(f.layout.all) == 1 {
 		return f.step(ctx, Allgather, dst, src, len(src))
 	}
@@ -64,14 +65,14 @@ func (f folding) whole(ctx context.Context, dst, src []byte) error {
 	defer giveBack(inputs)
 	err := f.step(ctx, Allgather, *inputs, src, len(src))
 	if err == nil {
-		f.inOrder(dst, *inputs, len(src))
+		f.inOrder(dst, *inputs, len(src), fold)
 	}
 	return err
 }
 
 // shares has each rank fold a share, and hand it to all. The last shares may reach beyond
 // the input; the function never sees that padding.
-func (f folding) shares(ctx context.Context, dst, src []byte, share int) error {
+func (f folding) shares(ctx context.Context, dst, src []byte, share int, fold func(acc, next []byte)) error {
 	all, lo := len(f.layout.all)*share, f.everyone.self*share
 	inputs, results := borrow(all), dst
 	defer giveBack(inputs)
@@ -85,7 +86,7 @@ func (f folding) shares(ctx context.Context, dst, src []byte, share int) error {
 		return err
 	}
 	if hi := min(lo+share, len(dst)); lo < hi {
-		f.inOrder(results[lo:hi], *inputs, share)
+		f.inOrder(results[lo:hi], *inputs, share, fold)
 	}
 	err := f.step(ctx, Allgather, results, results[lo:lo+share], share)
 	if err == nil {

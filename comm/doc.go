@@ -27,6 +27,9 @@
 // place. [Isend] and [Irecv] return a [Request], which advances while its owner computes.
 // Any goroutine may make these calls at any time.
 //
+// [SendValue] sends Go values that hold strings, maps or pointers. [SendBlock] sends a column
+// or a face of an array, and a [Grid] finds the neighbours to send it to.
+//
 // # Collectives
 //
 // Every rank of a communicator makes the same collective calls in the same order, one at
@@ -36,7 +39,11 @@
 // [Comm.Start] runs collectives in the background.
 //
 // A reduction combines the ranks of a host in rank order, and hosts in a fixed tree. So
-// for one placement of ranks its bits never vary.
+// for one placement of ranks its bits never vary. Those of [SumExact] do not depend on the
+// ranks at all.
+//
+// Where the ranks' parts differ in length, calls such as [Alltoallv] take one slice a rank,
+// and those such as [AlltoallvNew] find the counts themselves.
 //
 // # Contexts
 //

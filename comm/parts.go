@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/internal/contract"
@@ -16,8 +17,11 @@ import (
 type parts struct {
 	none operand // no elements, of the right type
 	n    int
-	at   func(i int) operand
-	only operand // if at is nil
+
+	// The first of these that is set gives the slices.
+	headers [][]byte // of host slices, so their lengths count elements and not bytes
+	at      func(i int) operand
+	only    operand
 
 	// make returns parts with these counts: one for each rank, or a single one for a
 	// scatter. It is not called on a rank that takes nothing from a gather.
@@ -25,10 +29,15 @@ type parts struct {
 }
 
 func (p *parts) part(i int) operand {
-	if p.at == nil {
-		return p.only
+	switch {
+	case p.headers != nil:
+		o := p.none
+		o.buffer = contract.Host(unsafe.Slice(unsafe.SliceData(p.headers[i]), len(p.headers[i])*o.size))
+		return o
+	case p.at != nil:
+		return p.at(i)
 	}
-	return p.at(i)
+	return p.only
 }
 
 // variation is the memory that a …v call works in.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"sync"
 	"unsafe"
 
 	"github.com/gorun/gorun/coll"
@@ -153,8 +154,14 @@ func DotExact(ctx context.Context, c *Comm, x, y []float64) (float64, error) {
 	return dot.Round(), nil
 }
 
+// spareWords carry a sum between the ranks, so that it can itself stay on the stack.
+var spareWords = sync.Pool{New: func() any { return new([exact.DotWords]int64) }}
+
 func (c *Comm) sumWords(ctx context.Context, verb coll.Verb, words []int64, wrong error) error {
-	o := host(words)
+	spare, _ := spareWords.Get().(*[exact.DotWords]int64)
+	defer spareWords.Put(spare)
+	o := host(spare[:copy(spare[:], words)])
+	defer copy(words, spare[:])
 	return c.steps(ctx, verb, func(ctx context.Context, invalid error) error {
 		return c.allreduceStep(ctx, verb, &o, &o, Sum, cmp.Or(invalid, wrong))
 	})

@@ -164,3 +164,18 @@ func TestCommunicatorsLeakNothing(t *testing.T) {
 		})
 	})
 }
+
+func TestCompositesDoNotWaitForTheGone(t *testing.T) {
+	settings.Everywhere(t, 3, func(ctx context.Context, world *comm.Comm) error {
+		all := composites()
+		dups := make([]*comm.Comm, len(all))
+		for i := range dups {
+			dups[i] = must(world.Dup(ctx))
+		}
+		ok(comm.Barrier(ctx, world))
+		for i := 0; i < len(all) && world.Rank() != 1; i++ {
+			fails(all[i].call(ctx, dups[i]), comm.ErrRankGone, all[i].name)
+		}
+		return nil
+	})
+}

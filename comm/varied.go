@@ -2,6 +2,7 @@ package comm
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/gorun/gorun/coll"
 )
@@ -60,7 +61,11 @@ func AlltoallvNew[T any](ctx context.Context, c *Comm, src [][]T) ([][]T, error)
 }
 
 func hostParts[T any](s [][]T) parts {
-	return parts{none: host[T](nil), n: len(s), at: func(i int) operand { return host(s[i]) }}
+	if unsafe.Sizeof(s[0][0]) == 0 {
+		return parts{none: host[T](nil), n: len(s), at: func(i int) operand { return host(s[i]) }}
+	}
+	// Unlike a closure, this needs no allocation.
+	return parts{none: host[T](nil), n: len(s), headers: unsafe.Slice((*[]byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s))}
 }
 
 func hostPart[T any](s []T) parts { return parts{none: host[T](nil), n: 1, only: host(s)} }
