@@ -221,7 +221,7 @@ func (e *Engine) match(box *mailbox, from pattern, a *arrival, body []byte) bool
 // reports false.
 func (e *Engine) accept(r *Request, from pattern, a *arrival, body []byte) bool {
 	landing := r.landing()
-	if r.typ != a.typ && r.typ != elem.Bytes {
+	if r.typ != a.typ && r.typ != elem.Bytes || landing != nil && landing.Op != 0 && (r.typ != a.typ || !r.takesWhole(0, a.len)) {
 		return e.refuse(r, from, a, fault.ErrMismatch)
 	}
 	if landing != nil && landing.Make != nil && (a.len <= surelyMade || uint64(a.len) <= machine.Memory()) {
@@ -243,6 +243,12 @@ func (e *Engine) accept(r *Request, from pattern, a *arrival, body []byte) bool 
 		e.finish(r, nil)
 	}
 	return true
+}
+
+// takesWhole reports whether n bytes at offset are whole elements, if r combines them.
+func (r *Request) takesWhole(offset, n int) bool {
+	landing := r.landing()
+	return landing == nil || landing.Op == 0 || offset%r.typ.Size() == 0 && n%r.typ.Size() == 0
 }
 
 func (e *Engine) refuse(r *Request, from pattern, a *arrival, kind error) bool {

@@ -228,7 +228,7 @@ func (e *Engine) streamBody(t *transfer, offset int, flags uint8, body contract.
 
 // expects reports whether t is a receive with room for n bytes at offset.
 func (t *transfer) expects(offset, n int) bool {
-	return t != nil && t.request.mode&sending == 0 && offset >= 0 && n > 0 && offset <= t.size-n
+	return t != nil && t.request.mode&sending == 0 && offset >= 0 && n > 0 && offset <= t.size-n && t.request.takesWhole(offset, n)
 }
 
 // landed handles a kindData frame.

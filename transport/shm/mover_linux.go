@@ -94,12 +94,17 @@ func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer
 		return contract.Buffer{}, contract.ErrRefused
 	}
 	x, start := decodeAlloc(key)
-	if x.offset < allocBase || start < 0 || start > x.size-int64(n) {
+	end := allocBase + int64(len(l.peers))<<allocShift
+	if x.offset < allocBase || x.size <= 0 || x.size > end-x.offset || start < 0 || start > x.size-int64(n) {
 		return contract.Buffer{}, fmt.Errorf("a key names %d bytes at %d of an allocation of %d", n, start, x.size)
 	}
 	memory, err := l.views.acquire(l.fd, x)
 	if err != nil {
 		return contract.Buffer{}, fmt.Errorf("%w: %w", contract.ErrRefused, err)
+	}
+	if int64(len(memory)) != x.size {
+		l.views.release(x)
+		return contract.Buffer{}, fmt.Errorf("a key says %d bytes of an allocation of %d", x.size, len(memory))
 	}
 	return contract.Host(memory[start:][:n]), nil
 }
