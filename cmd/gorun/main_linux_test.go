@@ -20,7 +20,7 @@ import (
 const patience = time.Minute
 
 // The programs under test, built once.
-var gorunPath, rankPath, sshPath string
+var gorunPath, rankPath, stuckPath, sshPath string
 
 // fakeSSH runs the command here, with a fresh environment and working directory.
 // The host's name picks what else goes wrong.
@@ -36,6 +36,7 @@ cd /
 run() { exec env -i PATH="$PATH" HOME=/ TMPDIR="$TMPDIR" SSH_HOST="$host" sh -c "$*"; }
 case $host in
 bare*) exec unshare -m sh -c 'mount -t tmpfs none "$0" && exec env -i PATH="$PATH" TMPDIR="$TMPDIR" sh' "$(dirname "$0")";;
+ahead) exec unshare --time --fork --monotonic 86400 sh;;
 wired) # two processes stand for the network, and the far side is out of gorun's reach
 	sh -c 'echo $$ >"$0.up"; exec cat' "$SSH_LOG" | setsid sh 2>/dev/null | sh -c 'echo $$ >"$0.down"; exec cat' "$SSH_LOG";;
 *) run "$@";;
@@ -46,7 +47,8 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "gorun-test")
 	if err == nil {
 		gorunPath, rankPath, sshPath = filepath.Join(dir, "gorun"), filepath.Join(dir, "rank"), filepath.Join(dir, "ssh")
-		build := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v9.8.7", "-o", dir, ".", "./testdata/rank")
+		build := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v9.8.7", "-o", dir, ".", "./testdata/rank", "./testdata/stuck")
+		stuckPath = filepath.Join(dir, "stuck")
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		err = build.Run()
 	}

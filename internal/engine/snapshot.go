@@ -55,7 +55,7 @@ func (e *Engine) pulse() report.Pulse {
 			p.Longest = time.Since(z.item.since)
 		}
 	}
-	p.Waiting = p.Waiting || len(e.selected()) > 0
+	p.Waiting = p.Waiting || e.spinners > 0 || len(e.selected()) > 0
 	return p
 }
 

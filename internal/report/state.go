@@ -145,6 +145,8 @@ func (r *reading) state(rank int) *state {
 	s := &state{singular: "is waiting", plural: "are waiting"}
 	if snapshot.Pulse.Joining {
 		s.singular, s.plural = "is still joining the job", "are still joining the job"
+	} else if len(snapshot.Waits) == 0 && snapshot.Pulse.Waiting {
+		s.singular, s.plural = "has only just begun to wait", "have only just begun to wait"
 	} else if len(snapshot.Waits) == 0 {
 		s.singular, s.plural, s.order = "is not waiting for any rank", "are not waiting for any rank", orderAbsent
 	}
