@@ -70,10 +70,10 @@ type Group struct {
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
-	team       *team.Team // opened by the first collective
-	quickBelow int        // see quickLimit
-	notes      notes      // instead, without shared memory
-	record     []byte     // a verdict and the data that rides with it, twice
+	team       *team.Team             // opened by the first collective
+	quickBelow [ReduceScatter + 1]int // see measureQuick
+	notes      notes                  // instead, without shared memory
+	record     []byte                 // a verdict and the data that rides with it, twice
 	scratch    struct {
 		inputs            [][]byte // one for each rank of the host
 		result            [1][]byte
@@ -112,7 +112,8 @@ func (g *Group) Count() uint64 { return g.seq.Load() }
 func (g *Group) Close() {
 	if g.team != nil {
 		g.team.Close()
-		g.team, g.quickBelow = nil, 0
+		g.team = nil
+		clear(g.quickBelow[:])
 	}
 }
 
@@ -159,7 +160,7 @@ func (g *Group) Step(ctx context.Context, call *Call) error {
 		if g.team, err = g.Hall.Open(g.context, g.local.ranks, g.local.self); err != nil {
 			return err
 		}
-		g.quickBelow, g.scratch.inputs = g.quickLimit(), make([][]byte, len(g.local.ranks))
+		g.measureQuick()
 	}
 	if call.Invalid != nil {
 		*call = Call{Verb: call.Verb, Shape: Barrier, Invalid: call.Invalid}

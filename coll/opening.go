@@ -60,7 +60,7 @@ func (g *Group) meet(ctx context.Context, n int) error {
 func (g *Group) announce(ctx context.Context, call *Call, w way, n int) error {
 	note := g.note()
 	if call.Shape == ReduceScatter {
-		elem.FromBytes[part](note[termsSize:])[0] = call.part()
+		*partOf(note) = call.part()
 	}
 	own := call.terms()
 	own.way = w
@@ -86,9 +86,7 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 		}
 	}
 	if call.Shape == ReduceScatter {
-		if err := g.measureParts(call, g.local.ranks, func(member int) part {
-			return elem.FromBytes[part](g.noteOf(member)[termsSize:])[0]
-		}); err != nil {
+		if err := g.measureParts(call, g.local.ranks, func(member int) part { return *partOf(g.noteOf(member)) }); err != nil {
 			return false, err
 		}
 	}
@@ -120,6 +118,8 @@ func (g *Group) judge() verdict {
 type part struct{ length, inside int64 }
 
 const partSize = 16
+
+func partOf(note []byte) *part { return &elem.FromBytes[part](note[termsSize:][:partSize])[0] }
 
 func (c *Call) part() part { return part{int64(c.Dst.Len), int64(c.Inside)} }
 

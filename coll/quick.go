@@ -8,54 +8,117 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// quickLimit returns 1 more than the longest Allreduce for which staged would put whole
-// inputs in the notes, or 0 if it is not what runs g's calls.
-func (g *Group) quickLimit() int {
-	if g.team == nil || len(g.layout.hosts) > 1 {
-		return 0
-	}
-	return 1 + min(noteRoom, g.Table.mapped-1, g.Table.piece, max(g.Table.whole/(len(g.local.ranks)-1), alwaysWhole))
+// Plain is a Call in host memory whose Verb is its Shape, whose arguments are good, and
+// whose buffers do not overlap, unless they are the same for a Reduce or an Allreduce.
+type Plain struct {
+	Verb     Verb
+	Op       elem.Op
+	Root     int
+	Type     elem.Type
+	Unit     int
+	Dst, Src []byte
 }
 
-// Quick is Step for a Barrier, or for an Allreduce in host memory whose arguments are good.
-// For a short one it does the same as Step with fewer instructions.
-func (g *Group) Quick(ctx context.Context, verb Verb, dst, src []byte, typ elem.Type, op elem.Op) error {
-	if len(src) >= g.quickBelow || g.context.Troubled() || ctx.Err() != nil {
-		call := plainCall(verb, dst, src, typ, op)
+func (p *Plain) call() Call {
+	return Call{
+		Verb: p.Verb, Shape: p.Verb, Dst: contract.Host(p.Dst), Src: contract.Host(p.Src),
+		Unit: p.Unit, Type: p.Type, Op: p.Op, Root: p.Root,
+	}
+}
+
+// measureQuick sets, for each verb, 1 more than the longest unit that staged would put whole
+// in the notes. Quick takes only those, so it meets ranks that have taken the general path.
+func (g *Group) measureQuick() {
+	n, t := len(g.local.ranks), g.Table
+	if len(g.layout.hosts) > 1 {
+		return
+	}
+	g.scratch.inputs = make([][]byte, n)
+	longest := min(noteRoom-partSize, t.mapped-1, t.singleCopy-1, t.firstPiece, t.piece/2)
+	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
+	for verb, limit := range [...]int{
+		Barrier: 0, Bcast: longest, Gather: longest, Allgather: longest, Scatter: longest / n, Alltoall: longest / n,
+		Reduce: folded, Allreduce: folded, ReduceScatter: folded,
+	} {
+		g.quickBelow[verb] = limit + 1
+	}
+}
+
+// Quick is Step for a plain call, up to a ReduceScatter. For a short one on one host it does
+// the same with far fewer instructions.
+func (g *Group) Quick(ctx context.Context, p *Plain) error {
+	if p.Unit >= g.quickBelow[p.Verb] || g.context.Troubled() || ctx.Err() != nil {
+		call := p.call()
 		return g.Step(ctx, &call)
 	}
-	t := g.team
-	note := t.Note()
-	contract.CopySmall(note[termsSize:], src)
-	first, own := firstWord(verb, op), termsOf(note).words()
-	own[0], own[1], own[2] = first, uint64(len(src)), uint64(typ)
-	if err := t.Meet(ctx, g.seq.Load()); err != nil {
+	note, start := g.team.Note(), termsSize
+	if p.Verb == ReduceScatter {
+		start += partSize
+	}
+	// The flag's cache line is written last and at once, before a poller can take it back.
+	contract.CopySmall(note[start:], p.Src)
+	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
+	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
+	if p.Verb == ReduceScatter {
+		*partOf(note) = part{length: int64(len(p.Dst))}
+	}
+	if err := g.team.Meet(ctx, g.seq.Load()); err != nil {
 		return err
 	}
 
 	var differ uint64
-	notes, srcs := t.Notes(), g.scratch.inputs
-	for member, note := range notes {
+	notes := g.team.Notes()
+	for _, note := range notes {
 		other := termsOf(note).words()
-		differ |= (first ^ other[0]) | (uint64(len(src)) ^ other[1]) | (uint64(typ) ^ other[2])
-		srcs[member] = note[termsSize : termsSize+len(src)]
+		differ |= (first ^ other[0]) | (uint64(p.Unit) ^ other[1]) | (uint64(p.Type) ^ other[2])
 	}
 	if differ != 0 {
-		call, v := plainCall(verb, dst, src, typ, op), g.judge()
+		call, v := p.call(), g.judge()
 		if err := v.err(&call); err != nil {
 			return err
 		}
 		return g.staged(ctx, &call)
 	}
-	if len(src) > 0 {
-		result := g.scratch.result[:]
-		result[0] = dst
-		vec.Reduce(typ.Kind(), op, result, srcs)
+	return g.takeQuickly(p, notes, start)
+}
+
+func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {
+	self := g.local.self
+	switch p.Verb {
+	case Scatter, Alltoall:
+		at += self * p.Unit
+	case ReduceScatter:
+		total, inside := 0, int64(0)
+		for member, note := range notes {
+			if member == self {
+				at += total
+			}
+			total, inside = total+int(partOf(note).length), inside|partOf(note).inside
+		}
+		if total != p.Unit || inside != 0 {
+			call := p.call()
+			if err := g.measureParts(&call, g.local.ranks, func(member int) part { return *partOf(notes[member]) }); err != nil {
+				return err
+			}
+		}
+	default:
+	}
+	switch {
+	case len(p.Dst) == 0:
+	case p.Verb == Bcast || p.Verb == Scatter:
+		contract.CopySmall(p.Dst, notes[p.Root][at:at+p.Unit])
+	case p.Verb < Reduce:
+		for member, note := range notes {
+			contract.CopySmall(p.Dst[member*p.Unit:], note[at:at+p.Unit])
+		}
+	default:
+		srcs, result := g.scratch.inputs, g.scratch.result[:]
+		for member, note := range notes {
+			srcs[member] = note[at : at+len(p.Dst)]
+		}
+		result[0] = p.Dst
+		vec.Reduce(p.Type.Kind(), p.Op, result, srcs)
 		result[0] = nil
 	}
 	return nil
-}
-
-func plainCall(verb Verb, dst, src []byte, typ elem.Type, op elem.Op) Call {
-	return Call{Verb: verb, Shape: verb, Dst: contract.Host(dst), Src: contract.Host(src), Unit: len(src), Type: typ, Op: op}
 }

@@ -39,12 +39,12 @@ func (c *Call) terms() terms {
 // words returns t for a quick comparison.
 func (t *terms) words() *[3]uint64 { return (*[3]uint64)(unsafe.Pointer(t)) }
 
-// firstWord returns the first of the words of terms with root 0 and wayData.
-func firstWord(verb Verb, op elem.Op) uint64 {
+// firstWord returns the first of the words of valid terms with wayData.
+func firstWord(verb Verb, op elem.Op, root int) uint64 {
 	if cpu.IsBigEndian {
-		return uint64(verb)<<56 | uint64(op)<<48
+		return uint64(verb)<<56 | uint64(op)<<48 | uint64(root)
 	}
-	return uint64(verb) | uint64(op)<<8
+	return uint64(verb) | uint64(op)<<8 | uint64(root)<<32
 }
 
 // claim is a rank's terms.

@@ -10,13 +10,16 @@ import (
 // Barrier returns when every rank has called it (MPI_Barrier).
 func Barrier(ctx context.Context, c *Comm) error {
 	if c != nil && c.quickPeers > 0 && ctx != nil {
-		return c.quickCollective(ctx, coll.Barrier, nil, nil, 0, 0)
+		return c.runPlain(ctx, &coll.Plain{Verb: coll.Barrier})
 	}
 	return c.collective(ctx, &coll.Call{Verb: coll.Barrier, Shape: coll.Barrier})
 }
 
 // Bcast copies the root's buf to that of every other rank (MPI_Bcast).
 func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Bcast, buf, buf, 0, root) {
+		return c.runPlain(ctx, p)
+	}
 	o := host(buf)
 	return c.bcast(ctx, &o, root)
 }
@@ -24,57 +27,60 @@ func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 // Gather puts each rank's src, in rank order, into the root's dst, which is Size times as
 // long (MPI_Gather).
 func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Gather, dst, src, 0, root) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.copyParts(ctx, coll.Gather, &d, &s, root)
 }
 
 // Scatter gives each rank's dst its part of the root's src, which is Size times as long
 // (MPI_Scatter).
 func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Scatter, dst, src, 0, root) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.copyParts(ctx, coll.Scatter, &d, &s, root)
 }
 
 // Allgather puts each rank's src, in rank order, into every rank's dst, which is Size times
 // as long (MPI_Allgather).
 func Allgather[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Allgather, dst, src, 0, 0) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.copyParts(ctx, coll.Allgather, &d, &s, 0)
 }
 
 // Alltoall cuts src and dst into Size parts each, and copies part j of rank i's src to part i
 // of rank j's dst (MPI_Alltoall).
 func Alltoall[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Alltoall, dst, src, 0, 0) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.copyParts(ctx, coll.Alltoall, &d, &s, 0)
 }
 
 // Reduce combines every rank's src with op, element by element, into the root's dst
 // (MPI_Reduce).
 func Reduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Reduce, dst, src, op, root) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.reduce(ctx, coll.Reduce, &d, &s, op, root)
 }
 
 // Allreduce combines every rank's src with op, element by element, into every rank's dst
 // (MPI_Allreduce). All ranks get the same bits.
 func Allreduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	if d, s, typ := elem.AsBytes(dst), elem.AsBytes(src), elem.Of[T](); c.quickAllreduce(ctx, d, s, typ, op) {
-		return c.quickCollective(ctx, coll.Allreduce, d, s, typ, op)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Allreduce, dst, src, op, 0) {
+		return c.runPlain(ctx, p)
 	}
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	d, s := host(dst), host(src)
 	return c.reduce(ctx, coll.Allreduce, &d, &s, op, 0)
 }
 
@@ -88,8 +94,8 @@ func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error)
 	dstWord, srcWord := c.group.Words()
 	dst, src := elem.FromBytes[T](dstWord)[:1], elem.FromBytes[T](srcWord)[:1]
 	src[0] = x
-	if d, s, typ := elem.AsBytes(dst), elem.AsBytes(src), elem.Of[T](); c.quickAllreduce(ctx, d, s, typ, op) {
-		err = c.group.Quick(ctx, coll.Allreduce, d, s, typ, elem.Op(op))
+	if p := new(coll.Plain); plain(ctx, c, p, coll.Allreduce, dst, src, op, 0) {
+		err = c.group.Quick(ctx, p)
 	} else {
 		d, s := host(dst), host(src)
 		call := c.reduction(coll.Allreduce, &d, &s, op, 0)
@@ -105,26 +111,23 @@ func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error)
 // len(dst) elements of the result (MPI_Reduce_scatter). The ranks' dst may differ in length,
 // and together are as long as src.
 func ReduceScatter[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	if p := new(coll.Plain); plain(ctx, c, p, coll.ReduceScatter, dst, src, op, 0) {
+		return c.runPlain(ctx, p)
+	}
+	d, s := host(dst), host(src)
 	return c.reduce(ctx, coll.ReduceScatter, &d, &s, op, 0)
 }
 
 // Scan combines the src of ranks 0 to this one with op, element by element, into dst
 // (MPI_Scan).
 func Scan[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	d, s := host(dst), host(src)
 	return c.reduce(ctx, coll.Scan, &d, &s, op, 0)
 }
 
 // Exscan is [Scan] without this rank's own src (MPI_Exscan). On rank 0 it leaves dst as it
 // is.
 func Exscan[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	var d, s operand
-	setHost(&d, dst)
-	setHost(&s, src)
+	d, s := host(dst), host(src)
 	return c.reduce(ctx, coll.Exscan, &d, &s, op, 0)
 }

@@ -16,19 +16,49 @@ func (c *Comm) quick(ctx context.Context, typ elem.Type, size uintptr, peer, tag
 		ctx != nil && ctx.Err() == nil
 }
 
-// quickAllreduce reports whether an Allreduce's arguments are plainly good.
-func (c *Comm) quickAllreduce(ctx context.Context, dst, src []byte, typ elem.Type, op Op) bool {
-	if c == nil || c.quickPeers == 0 || ctx == nil || len(dst) != len(src) || !typ.Kind().Has(elem.Op(op)) {
-		return false
-	}
-	d, s, n := contract.Host(dst).Address(), contract.Host(src).Address(), uint64(len(src))
-	return d == s || d >= s+n || s >= d+n
+// plain fills in p for a collective in host memory, and reports whether its arguments are
+// plainly good. If not, the general path works out what to do, or what to say.
+func plain[T any](ctx context.Context, c *Comm, p *coll.Plain, verb coll.Verb, dst, src []T, op Op, root int) bool {
+	p.Verb, p.Op, p.Root, p.Type, p.Dst, p.Src = verb, elem.Op(op), root, elem.Of[T](), elem.AsBytes(dst), elem.AsBytes(src)
+	return c != nil && uint(root) < uint(c.quickPeers) && ctx != nil && p.Type != 0 && len(p.Dst)+len(p.Src) > 0 &&
+		(verb != coll.Alltoall || len(src)%c.quickPeers == 0) && c.fits(p)
 }
 
-func (c *Comm) quickCollective(ctx context.Context, verb coll.Verb, dst, src []byte, typ elem.Type, op Op) error {
+// fits sets p's unit, drops the buffer that this rank does not use, and reports whether the
+// rest suit each other.
+func (c *Comm) fits(p *coll.Plain) bool {
+	n, isRoot := c.quickPeers, p.Root == c.context.Group().Rank()
+	dst, src := len(p.Dst), len(p.Src)
+	d, s := contract.Host(p.Dst).Address(), contract.Host(p.Src).Address()
+	apart := d >= s+uint64(src) || s >= d+uint64(dst)
+	p.Unit = src
+	switch verb := p.Verb; {
+	case verb >= coll.Reduce && !p.Type.Kind().Has(p.Op):
+		return false
+	case verb == coll.Allreduce || verb == coll.Reduce && isRoot:
+		return dst == src && (apart || d == s)
+	case verb == coll.Allgather || verb == coll.Gather && isRoot:
+		return dst == n*src && apart
+	case verb == coll.Alltoall:
+		p.Unit /= n
+		return dst == src && apart
+	case verb == coll.ReduceScatter:
+		return dst <= src && apart
+	case verb == coll.Scatter && isRoot:
+		p.Unit = dst
+		return src == n*dst && apart
+	case verb == coll.Scatter || verb == coll.Bcast && !isRoot:
+		p.Unit, p.Src = dst, nil
+	default:
+		p.Dst = nil
+	}
+	return true
+}
+
+func (c *Comm) runPlain(ctx context.Context, p *coll.Plain) error {
 	seq, err := c.group.Begin()
 	if err != nil {
-		return c.failure(verb.String(), err)
+		return c.failure(p.Verb.String(), err)
 	}
-	return c.end(verb, seq, c.group.Quick(ctx, verb, dst, src, typ, elem.Op(op)))
+	return c.end(p.Verb, seq, c.group.Quick(ctx, p))
 }
