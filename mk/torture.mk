@@ -11,7 +11,7 @@ fuzz: ## run every fuzz test of the module in turn (FUZZTIME each, PKGS)
 		targets=$$($(GO) test -list '^Fuzz' "$$package"); \
 		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
 			echo "=== $$target in .$${package#$(CURDIR)}"; \
-			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x "$$package"; \
 		done; \
 	done
 

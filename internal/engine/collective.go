@@ -134,7 +134,7 @@ func (c *Context) Break(seq uint64, err error) {
 		return
 	case errors.Is(err, ErrClosed):
 		b.reason = reasonGone
-	case errors.Is(err, fault.ErrRankGone) && errors.As(err, &blame):
+	case errors.Is(err, fault.ErrRankGone) && errors.As(err, &blame) && blame.Rank >= 0: // a peer may name a stranger
 		b.reason, b.culprit = reasonGone, c.group.members[blame.Rank]
 	case errors.Is(err, context.Canceled):
 		b.reason = reasonCanceled

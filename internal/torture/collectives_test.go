@@ -154,6 +154,82 @@ func (p *player) perform(ctx context.Context, c *comm.Comm, k collective) error 
 
 func (p *player) collective() error { return p.perform(p.ctx, p.c, p.drawCollective()) }
 
+// varied is a collective whose parts differ in length.
+func (p *player) varied() (err error) {
+	n, rank := p.c.Size(), p.c.Rank()
+	verb, root, fresh := p.script.IntN(4), p.script.IntN(n), p.script.IntN(2) == 0
+	const gather, scatter, allgather = 0, 1, 2
+	due, src, dst := make([]message, n), make([][]uint32, n), make([][]uint32, n)
+	for from := range n {
+		m := p.message()
+		for to := range n {
+			if verb != allgather {
+				m = p.message()
+			}
+			if verb == gather && to != root || verb == scatter && from != root {
+				continue
+			}
+			if from == rank {
+				src[to] = p.payload(m)
+			}
+			if to == rank {
+				due[from], dst[from] = m, p.anyBuffer(m.length)
+			}
+		}
+	}
+	switch {
+	case verb == gather && fresh:
+		dst, err = comm.GathervNew(p.ctx, p.c, src[root], root)
+	case verb == gather:
+		err = comm.Gatherv(p.ctx, p.c, dst, src[root], root)
+	case verb == scatter && fresh:
+		dst[root], err = comm.ScattervNew(p.ctx, p.c, src, root)
+	case verb == scatter:
+		err = comm.Scatterv(p.ctx, p.c, dst[root], src, root)
+	case verb == allgather && fresh:
+		dst, err = comm.AllgathervNew(p.ctx, p.c, src[0])
+	case verb == allgather:
+		err = comm.Allgatherv(p.ctx, p.c, dst, src[0])
+	case fresh:
+		dst, err = comm.AlltoallvNew(p.ctx, p.c, src)
+	default:
+		err = comm.Alltoallv(p.ctx, p.c, dst, src)
+	}
+	for _, part := range src {
+		wipe(part)
+	}
+	if err == nil && len(dst) != n && (verb != gather || rank == root) {
+		return fmt.Errorf("%d parts from %d ranks", len(dst), n)
+	}
+	for from := 0; from < len(dst) && err == nil; from++ {
+		if err = holds(dst[from], due[from].name, due[from].length); len(dst[from]) != due[from].length {
+			err = fmt.Errorf("the part of rank %d has %d elements, want %d", from, len(dst[from]), due[from].length)
+		}
+	}
+	return err
+}
+
+// fold reduces with a function that shows the order of its operands: each element is the
+// map x → a·x+b modulo 2¹⁶, and they are composed.
+func (p *player) fold() error {
+	compose := func(f, g uint32) uint32 { return (f>>16)*(g>>16)<<16 | ((g>>16)*f+g)&0xffff }
+	length, name := min(p.length(), 1<<15), p.script.Uint32()
+	buf := fill(p.anyBuffer(length), name+uint32(p.c.Rank()))
+	if err := comm.AllreduceFunc(p.ctx, p.c, buf, buf, compose); err != nil {
+		return err
+	}
+	for i, got := range buf {
+		want := word(name, i)
+		for rank := 1; rank < p.c.Size(); rank++ {
+			want = compose(want, word(name+uint32(rank), i))
+		}
+		if got != want {
+			return fmt.Errorf("element %d of %d is %#x, want %#x", i, length, got, want)
+		}
+	}
+	return nil
+}
+
 // mismatch has one rank make another call than the rest. The steps that follow show that
 // the communicator is still usable.
 func (p *player) mismatch() error {

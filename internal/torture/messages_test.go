@@ -119,7 +119,7 @@ func (b *burst) send(messages []message, blocking bool, sent chan<- error) {
 	bufs, requests := make([][]uint32, len(messages)), make([]*comm.Request, len(messages))
 	for i, m := range messages {
 		if bufs[i] = b.payload(m); !blocking {
-			requests[i] = comm.Isend(b.anyContext(), b.on, bufs[i], m.to, m.tag)
+			requests[i] = b.isend(bufs[i], m)
 		}
 	}
 	go func() {
@@ -135,6 +135,26 @@ func (b *burst) send(messages []message, blocking bool, sent chan<- error) {
 		}
 		sent <- err
 	}()
+}
+
+func (b *burst) isend(buf []uint32, m message) *comm.Request {
+	switch n := b.whim.IntN(10); {
+	case n == 0:
+		return comm.Issend(b.anyContext(), b.on, buf, m.to, m.tag)
+	case n == 1 && len(buf) > 0:
+		array, block := b.strided(len(buf))
+		for i, x := range buf {
+			array[2*i] = x
+		}
+		return comm.IsendBlock(b.anyContext(), b.on, block, m.to, m.tag)
+	}
+	return comm.Isend(b.anyContext(), b.on, buf, m.to, m.tag)
+}
+
+// strided returns an array, and the block of its n even elements.
+func (p *player) strided(n int) ([]uint32, comm.Block[uint32]) {
+	array := p.anyBuffer(2 * n)
+	return array, comm.NewBlock(array, n, 2).Slice(1, 0, 1)
 }
 
 // pattern returns a source and a tag that some message of in is sure to match.
@@ -159,15 +179,7 @@ func (b *burst) receiveInTurn() error {
 		} else if err := b.misfit(m, tag); err != nil {
 			return err
 		}
-		var buf []uint32
-		var status comm.Status
-		var err error
-		if !b.Capped && b.whim.IntN(5) == 0 {
-			buf, status, err = comm.RecvNew[uint32](b.ctx, b.on, source, tag)
-		} else {
-			buf = b.anyBuffer(room)
-			status, err = b.recv(b.on, buf, source, tag)
-		}
+		buf, status, err := b.receive(source, tag, room)
 		if err != nil {
 			return err
 		}
@@ -177,6 +189,31 @@ func (b *burst) receiveInTurn() error {
 		wipe(buf)
 	}
 	return nil
+}
+
+func (b *burst) receive(source, tag, room int) ([]uint32, comm.Status, error) {
+	switch n := b.whim.IntN(10); {
+	case b.Capped:
+	case n == 0:
+		return comm.RecvNew[uint32](b.ctx, b.on, source, tag)
+	case n == 1:
+		found, err := comm.Probe(b.ctx, b.on, source, tag)
+		if err != nil {
+			return nil, found, err
+		}
+		source, tag = found.Source, found.Tag
+	case n == 2 && room > 0:
+		array, block := b.strided(room)
+		status, err := comm.RecvBlock(b.ctx, b.on, block, source, tag)
+		buf := make([]uint32, room)
+		for i := range buf {
+			buf[i], array[2*i] = array[2*i], blank
+		}
+		return buf, status, cmp.Or(err, holds(array, 0, 0))
+	}
+	buf := b.anyBuffer(room)
+	status, err := b.recv(b.on, buf, source, tag)
+	return buf, status, err
 }
 
 // misfit may try to receive m in a way that must fail, and leave it in its place.
@@ -220,7 +257,12 @@ func (b *burst) receiveAtOnce() error {
 		receives, requests = append(receives, r), append(requests, comm.Irecv(b.anyContext(), b.on, r.buf, source, tag))
 	}
 	b.dawdle()
-	style := b.whim.IntN(3)
+	style := b.whim.IntN(4)
+	for rest := slices.Clone(requests); style == 2 && slices.ContainsFunc(rest, func(r *comm.Request) bool { return r != nil }); {
+		if _, _, err := comm.WaitAny(b.ctx, rest); err != nil {
+			return err
+		}
+	}
 	if style == 0 {
 		if err := comm.WaitAll(b.ctx, requests...); err != nil {
 			return err

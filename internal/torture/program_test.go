@@ -74,6 +74,8 @@ func repertoire() []step {
 		{"cancel", 4, true, false, (*player).cancel},
 		{"desert", 2, true, false, (*player).desert},
 		{"collective", 10, false, false, (*player).collective},
+		{"varied", 3, false, false, (*player).varied},
+		{"fold", 1, false, false, (*player).fold},
 		{"mismatch", 1, false, false, (*player).mismatch},
 		{"give up", 2, false, false, (*player).giveUp},
 		{"split", 2, false, true, (*player).split},
