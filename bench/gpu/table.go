@@ -26,7 +26,7 @@ func newResults() *results { return &results{map[cell][]float64{}, map[string]st
 
 // record takes a job's output, and returns how many results it held.
 func (r *results) record(contestant string, ranks int, printed string) (count int) {
-	for line := range strings.Lines(printed) {
+	for line := range strings.Lines(strings.ReplaceAll(printed, "\x00", "")) { // mpirun may start with a zero byte
 		if about, ok := strings.CutPrefix(line, "about "); ok {
 			r.about[contestant] = strings.TrimSpace(about)
 		}
