@@ -71,6 +71,10 @@ const (
 	// it parks. Time is no measure there, since the others' turns fill it.
 	crowdedYields = 200
 
+	// crowdedTime ends those sooner where each takes long, as with 100 ranks to a core.
+	// A wake-up is nothing beside it, and the hang report describes only what has parked.
+	crowdedTime = 250 * time.Millisecond
+
 	// goschedEvery is how often a yielding call lets other goroutines have its
 	// processor. More often would keep the scheduler's idle threads awake.
 	goschedEvery = 200 * time.Microsecond

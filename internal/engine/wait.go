@@ -155,7 +155,7 @@ func (p *pacer) step() bool {
 		runtime.Gosched()
 	}
 	if pace == Crowded {
-		return p.steps < crowdedYields && p.ctx.Err() == nil
+		return p.steps < crowdedYields && p.elapsed < crowdedTime && p.ctx.Err() == nil
 	}
 	return p.elapsed < yieldTime && p.ctx.Err() == nil
 }
