@@ -217,11 +217,8 @@ func (t *Team) examine(seq uint64) error {
 			t.seek()
 			// One that died wavering has not left.
 			t.flags[t.step&1][member].CompareAndSwap(t.want+wavering, t.want)
-			if t.state(member) > withdrawn {
-				return err
-			}
-			if t.state(member) == withdrawn {
-				return cmp.Or(t.context.Doom(seq), err)
+			if t.state(member) >= withdrawn {
+				return cmp.Or(t.context.Doom(seq), err) // it may have left for another's fault
 			}
 		}
 	}
