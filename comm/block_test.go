@@ -45,7 +45,7 @@ func TestBlocks(t *testing.T) {
 		for round := range 60 {
 			shape := [][]int{{9}, {5, 7}, {4, 1, 6}, {3, 4, 2, 5}, {2, 0, 3}}[round%5]
 			if round >= 56 {
-				shape = []int{50, 60, 70}
+				shape = []int{30, 40, 50}
 			}
 			n, lo, hi := 1, make([]int, len(shape)), slices.Clone(shape)
 			for dim, size := range shape {

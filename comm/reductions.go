@@ -36,12 +36,16 @@ func AllreduceFunc[T any](ctx context.Context, c *Comm, dst, src []T, f func(a, 
 
 func (c *Comm) reduceFunc(ctx context.Context, dst, src *operand, fold func(acc, next []byte)) error {
 	return c.steps(ctx, coll.AllreduceFunc, func(ctx context.Context, invalid error) error {
-		call := coll.Call{
-			Verb: coll.AllreduceFunc, Dst: dst.buffer, Src: src.buffer, Unit: src.buffer.Len, Type: src.typ,
-			Invalid: cmp.Or(invalid, dst.err, src.err, checkAlike(dst, src)),
-		}
-		return c.group.FoldFunc(ctx, &call, src.size, fold)
+		return c.foldStep(ctx, dst, src, fold, invalid)
 	})
+}
+
+func (c *Comm) foldStep(ctx context.Context, dst, src *operand, fold func(acc, next []byte), invalid error) error {
+	call := coll.Call{
+		Verb: coll.AllreduceFunc, Dst: dst.buffer, Src: src.buffer, Unit: src.buffer.Len, Type: src.typ,
+		Invalid: cmp.Or(invalid, dst.err, src.err, checkAlike(dst, src)),
+	}
+	return c.group.FoldFunc(ctx, &call, src.size, fold)
 }
 
 // MinLoc returns the least x of all ranks, and the loc that came with it: a rank, say, or an

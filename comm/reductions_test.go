@@ -164,3 +164,29 @@ func TestExactSums(t *testing.T) {
 		equal(must(comm.SumExact(ctx, c, []float64{1})), float64(c.Size()))
 	})
 }
+
+// BenchmarkSumExact compares a call on one rank with a plain loop.
+func BenchmarkSumExact(b *testing.B) {
+	x := make([]float64, 1<<22)
+	for i := range x {
+		x[i] = rand.NormFloat64()
+	}
+	world := must(comm.Init(b.Context()))
+	defer func() { ok(world.Close()) }()
+	for name, sum := range map[string]func() float64{
+		"exact": func() float64 { return must(comm.SumExact(b.Context(), world, x)) },
+		"plain": func() (sum float64) {
+			for _, term := range x {
+				sum += term
+			}
+			return must(comm.AllreduceOne(b.Context(), world, sum, comm.Sum))
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(8 * len(x)))
+			for b.Loop() {
+				sum()
+			}
+		})
+	}
+}

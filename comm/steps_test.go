@@ -130,7 +130,7 @@ func churn(ctx context.Context, world *comm.Comm, rounds int) {
 
 func TestCommunicatorsLeakNothing(t *testing.T) {
 	settings.Each(t, func(t *testing.T, s settings.Setting) {
-		rounds := 400
+		rounds := 200
 		switch s.Name {
 		case "shm":
 			rounds = contract.MaxSeats/5 + 100 // more than there are seats

@@ -138,9 +138,9 @@ func TestValuesThatCannotBeSent(t *testing.T) {
 			v     any
 			words string
 		}{
-			{private{}, "unexported field y"},
+			{private{1, 2}, "unexported field y"},
 			{map[string][]*private{}, "unexported field y"},
-			{letter{Extra: []any{private{}}}, "unexported field y"},
+			{letter{Extra: []any{private{y: 1}}}, "unexported field y"},
 			{struct{ *heading }{}, "unexported field heading"},
 			{shadowed{}, "two fields named ID"},
 			{event{}, "embedded time.Time alone"},

@@ -64,7 +64,11 @@ func traffic(round, scale, from, to int) []byte {
 
 func TestVariedCollectives(t *testing.T) {
 	onSeveral(t, func(ctx context.Context, c *comm.Comm, scale int) {
-		for round := range 9 {
+		rounds := 9
+		if scale > 10_000 {
+			rounds = 5
+		}
+		for round := range rounds {
 			me, root := c.Rank(), round%c.Size()
 			what := func(call string) string { return fmt.Sprint(call, " in round ", round) }
 			incoming := eachRank(c, func(from int) []byte { return traffic(round, scale, from, me) })

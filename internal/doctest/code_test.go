@@ -82,7 +82,7 @@ func imports(code string) (text string) {
 	}
 	for _, candidate := range importable {
 		name := path.Base(strings.TrimSuffix(candidate, "/v2"))
-		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == name }) { //nolint:staticcheck // enough without types
+		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == name }) {
 			text += fmt.Sprintf("import %q\n", candidate)
 		}
 	}
