@@ -2,7 +2,8 @@
 // `make bench-gpu` builds and runs it.
 //
 // The contestants take turns, round after round, and each figure is the median of
-// its rounds. Every result is checked.
+// its rounds. Every result is checked. A contestant that fails drops out, and an
+// interrupt ends the run: what was measured until then is still printed.
 package main
 
 import (
@@ -10,10 +11,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -51,7 +55,10 @@ func main() {
 		worker(os.Args[2:])
 		return
 	}
-	if err := run(parseOptions()); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, parseOptions())
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench/gpu:", err)
 		os.Exit(1)
 	}
@@ -90,7 +97,7 @@ func numbers(list *[]int, least, unit int) func(string) error {
 	}
 }
 
-func run(o *options) error {
+func run(ctx context.Context, o *options) error {
 	if o.rounds < 1 || flag.NArg() > 0 {
 		return errors.New("-rounds must be at least 1, and there are no arguments but flags")
 	}
@@ -105,24 +112,39 @@ func run(o *options) error {
 		{eachRank, command, []string{"GORUN_GPU_SHARING=off"}, []string{allreduce, step, send}},
 	}, o.peers...)
 
-	r := newResults()
+	r, err := play(ctx, o, contestants, os.Stderr)
+	if len(r.times) > 0 {
+		fmt.Print(r.table(o))
+	}
+	return err
+}
+
+// play runs the rounds. It returns what was measured even with an error.
+func play(ctx context.Context, o *options, contestants []contestant, progress io.Writer) (*results, error) {
+	r, failures := newResults(), make([]error, len(contestants))
 	for round := range o.rounds {
 		for _, ranks := range o.ranks {
-			for _, c := range contestants {
-				began := time.Now()
-				if err := c.race(o, ranks, r); err != nil {
-					return fmt.Errorf("%s on %d ranks: %w", c.name, ranks, err)
+			for i, c := range contestants {
+				if failures[i] != nil {
+					continue
 				}
-				fmt.Fprintf(os.Stderr, "round %d, %d ranks, %s: %.1f s\n", round+1, ranks, c.name, time.Since(began).Seconds())
+				began := time.Now()
+				if err := c.race(ctx, o, ranks, r); err != nil {
+					failures[i] = fmt.Errorf("%s on %d ranks, in round %d: %w", c.name, ranks, round+1, errors.Join(err, context.Cause(ctx)))
+					if c.name == ours || ctx.Err() != nil {
+						return r, errors.Join(failures...)
+					}
+					continue
+				}
+				_, _ = fmt.Fprintf(progress, "round %d, %d ranks, %s: %.1f s\n", round+1, ranks, c.name, time.Since(began).Seconds())
 			}
 		}
 	}
-	fmt.Print(r.table(o))
-	return nil
+	return r, errors.Join(failures...)
 }
 
 // race runs one job and records what it prints.
-func (c *contestant) race(o *options, ranks int, r *results) error {
+func (c *contestant) race(ctx context.Context, o *options, ranks int, r *results) error {
 	var args []string
 	for _, word := range c.command {
 		args = append(args, strings.ReplaceAll(word, "{n}", strconv.Itoa(ranks)))
@@ -137,7 +159,7 @@ func (c *contestant) race(o *options, ranks int, r *results) error {
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), jobLimit)
+	ctx, cancel := context.WithTimeout(ctx, jobLimit)
 	defer cancel()
 	job := exec.CommandContext(ctx, args[0], args[1:]...)
 	job.Env, job.Stderr = append(os.Environ(), c.env...), os.Stderr

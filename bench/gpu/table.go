@@ -51,6 +51,20 @@ func (r *results) median(c cell) float64 {
 	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
 }
 
+// rounds says how many rounds the figures rest on.
+func (r *results) rounds() string {
+	fewest, most := math.MaxInt, 0
+	for c, times := range r.times {
+		if c != launch {
+			fewest, most = min(fewest, len(times)), max(most, len(times))
+		}
+	}
+	if fewest >= most {
+		return fmt.Sprint(most)
+	}
+	return fmt.Sprint(fewest, " to ", most)
+}
+
 var titles = map[string]string{allreduce: "allreduce", step: "kernel, then allreduce", send: "send"}
 
 func (r *results) table(o *options) string {
@@ -66,8 +80,8 @@ func (r *results) table(o *options) string {
 					continue
 				}
 				peer := math.NaN()
-				for i, p := range o.peers {
-					if i == 0 || of(p.name) < peer {
+				for _, p := range o.peers {
+					if math.IsNaN(peer) || of(p.name) < peer {
 						peer = of(p.name)
 					}
 				}
@@ -81,7 +95,7 @@ func (r *results) table(o *options) string {
 			}
 		}
 	}
-	lines = append(lines, "", fmt.Sprintf("Microseconds a call; medians of %d rounds.", o.rounds))
+	lines = append(lines, "", fmt.Sprintf("Microseconds a call; medians of %s rounds.", r.rounds()))
 	if len(r.times[launch]) > 0 {
 		lines = append(lines, "One small kernel and the wait for it, in C: "+figure(r.median(launch)))
 	}
