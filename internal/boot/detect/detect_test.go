@@ -86,6 +86,11 @@ var refused = map[string]string{
 	"PALS_RANKID=0":                        "Cray",
 	"FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2":     "Flux",
 	openMPI + "PMIX_RANK= PMIX_NAMESPACE=": "mpirun without PMIx",
+
+	"ALPS_APP_PE=0": "Cray",
+	"MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2": "MVAPICH",
+	"JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=2":   "jsrun",
+	step + "HOROVOD_RANK=0 HOROVOD_SIZE=2":        "horovodrun",
 }
 
 func TestJoinable(t *testing.T) {
