@@ -84,8 +84,8 @@ func (e *Engine) enqueue(p *peer, f *frame) {
 func (e *Engine) flush() bool {
 	took := false
 	e.unflushed = false
-	for i := 0; i < len(e.backlogged); i++ {
-		took = e.flushPeer(e.backlogged[i]) || took
+	for _, p := range e.backlogged {
+		took = e.flushPeer(p) || took
 	}
 	e.backlogged = slices.DeleteFunc(e.backlogged, func(p *peer) bool {
 		p.listed = p.first != nil

@@ -81,7 +81,7 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 				break
 			}
 			e.mu.Unlock()
-			e.mu.Lock() //nolint:staticcheck // lets other goroutines in between two pieces
+			e.mu.Lock() // lets other goroutines in between two pieces
 			continue
 		}
 		if e.armed != e.urgency() {

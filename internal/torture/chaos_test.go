@@ -77,9 +77,10 @@ func (l *moodyLink) Send(peer int, h *contract.Header, body *contract.Body) cont
 		outcome = contract.Refused
 		l.later()
 	}
-	if outcome == contract.Taken {
+	switch outcome {
+	case contract.Taken:
 		delete(l.begun, peer)
-	} else if outcome == contract.Begun {
+	case contract.Begun:
 		l.begun[peer] = frame
 	}
 	return outcome
