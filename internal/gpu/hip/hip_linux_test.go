@@ -76,7 +76,7 @@ func TestROCm5HasEverySymbol(t *testing.T) {
 func TestAnotherLibraryIsRefusedByName(t *testing.T) {
 	t.Setenv(Variable, "libc.so.6")
 	if _, err := native.Open("libc.so.6"); err != nil {
-		t.Skip(err)
+		needs.Missing(t, err.Error())
 	}
 	if _, err := Load(); !strings.Contains(fmt.Sprint(err), "lacks hipInit, ") {
 		t.Errorf("got %v", err)
