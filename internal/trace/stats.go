@@ -65,8 +65,8 @@ func table(out *strings.Builder, kind, bytes string, totals map[string]Total) {
 }
 
 // lags returns how much longer the others waited for each rank than it for them. So what
-// both sides spend on a transfer cancels, as does the delay that a rank only passes on. In
-// collectives, the rank that comes last is the one that spends least.
+// both sides spend on a transfer cancels, as does a delay that a rank passes on to one
+// other. In collectives, the rank that comes last is the one that spends least.
 func (c *Collector) lags() []time.Duration {
 	lags := make([]time.Duration, len(c.ranks))
 	teams := map[uint64]Total{}
@@ -94,6 +94,28 @@ func (c *Collector) lags() []time.Duration {
 	return lags
 }
 
+// withoutRelays leaves out the suspects that waited longer than the mean rank, unless all
+// did. A rank that passes a delay on to several others has a lag, but is not its cause.
+func (c *Collector) withoutRelays(suspects []int) []int {
+	waited, mean := make([]time.Duration, len(c.ranks)), time.Duration(0)
+	for rank, r := range c.ranks {
+		if r.stats == nil {
+			continue
+		}
+		for _, spent := range r.stats.Peers {
+			waited[rank] += spent
+		}
+		for _, spent := range r.stats.Teams {
+			waited[rank] += spent
+		}
+		mean += waited[rank] / time.Duration(len(c.ranks))
+	}
+	if causes := slices.DeleteFunc(slices.Clone(suspects), func(rank int) bool { return waited[rank] > mean }); len(causes) > 0 {
+		return causes
+	}
+	return suspects
+}
+
 func (c *Collector) laggards(out *strings.Builder, elapsed time.Duration) {
 	lags := c.lags()
 	var ranks []int
@@ -102,6 +124,7 @@ func (c *Collector) laggards(out *strings.Builder, elapsed time.Duration) {
 			ranks = append(ranks, rank)
 		}
 	}
+	ranks = c.withoutRelays(ranks)
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(lags[b], lags[a]) })
 	for _, rank := range ranks[:min(len(ranks), shownLaggards)] {
 		r := &c.ranks[rank]

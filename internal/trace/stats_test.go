@@ -1,0 +1,49 @@
+package trace
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestOnlyTheCauseOfADelayIsNamed(t *testing.T) {
+	const s = time.Second
+	type peers = map[int]time.Duration
+	type teams = map[uint64]time.Duration
+	for name, c := range map[string]struct {
+		stats []Stats
+		want  string
+	}{
+		"a neighbour carries it into a collective": {
+			[]Stats{{Teams: teams{1: s}}, {Teams: teams{1: s}}, {Teams: teams{1: 0}}, {Peers: peers{2: s}, Teams: teams{1: 0}}}, "2",
+		},
+		"a relay passes it on to several": {
+			[]Stats{{}, {Peers: peers{0: s}}, {Peers: peers{1: s}}, {Peers: peers{1: s}}, {Peers: peers{1: s}}}, "0",
+		},
+		"two are slow": {
+			[]Stats{{Teams: teams{1: s}}, {Teams: teams{1: s / 10}}, {Teams: teams{1: s}}, {Teams: teams{1: 0}}}, "3 1",
+		},
+		"the rest of the job never waits": {
+			[]Stats{{Teams: teams{1: 2 * s}}, {Teams: teams{1: s}}, {}, {}, {}}, "1",
+		},
+	} {
+		members := make([]Member, len(c.stats))
+		for rank := range members {
+			members[rank].Name = fmt.Sprint("rank ", rank)
+		}
+		collector := NewCollector(nil, members)
+		for rank, stats := range c.stats {
+			stats.Elapsed, stats.Calls = 2*s, map[string]Total{"Barrier": {Calls: 1}}
+			collector.Add(rank, &Batch{Stats: &stats})
+		}
+		var named []string
+		for _, match := range regexp.MustCompile(`waited \S+ for rank (\d+)`).FindAllStringSubmatch(collector.Stats(), -1) {
+			named = append(named, match[1])
+		}
+		if got := strings.Join(named, " "); got != c.want {
+			t.Errorf("%s: it names ranks %q, want %q", name, got, c.want)
+		}
+	}
+}
