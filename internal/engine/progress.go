@@ -78,8 +78,12 @@ func (e *Engine) unlock() {
 	if e.unflushed || e.armed != e.urgency() || len(e.moves) > 0 {
 		e.settle()
 	}
+	e.forgetBody()
 	e.mu.Unlock()
 }
+
+// forgetBody lets the collector have the buffer that was sent last.
+func (e *Engine) forgetBody() { e.body.Bytes, e.body.Block = nil, nil }
 
 // settle hands whatever is left to do to the spinners, the links or a goroutine.
 func (e *Engine) settle() {
@@ -123,5 +127,6 @@ func (e *Engine) wake() {
 	e.armed, e.background = 0, e.spinners == 0
 	e.settle()
 	e.background = false
+	e.forgetBody()
 	e.mu.Unlock()
 }
