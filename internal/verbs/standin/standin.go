@@ -24,20 +24,17 @@
 package standin
 
 import (
-	"crypto/sha256"
 	"embed"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
+	"github.com/gorun/gorun/internal/clib"
 	"github.com/gorun/gorun/internal/needs"
 )
 
@@ -83,14 +80,8 @@ func NewFabric(t testing.TB) *Fabric {
 	if runtime.GOOS != "linux" {
 		needs.Missing(t, "verbs need Linux")
 	}
-	needs.Program(t, "gcc")
-	if _, err := os.Stat(Header); err != nil {
-		needs.Missing(t, "libibverbs-dev is not installed")
-	}
-	library, err := build()
-	if err != nil {
-		t.Fatalf("building the stand-in libibverbs: %v", err)
-	}
+	library := clib.Unpack(t, source, Header, "libibverbs-dev").
+		Library(t, "libibverbs.so", []string{"c/*.c"}, "-g", "-Wextra", "-fvisibility=hidden")
 	f := &Fabric{Library: library, dir: t.TempDir()}
 	t.Cleanup(func() {
 		if text := f.Misuse(); text != "" {
@@ -128,60 +119,4 @@ func (f *Fabric) Misuse() string {
 		return err.Error()
 	}
 	return string(text)
-}
-
-// build compiles the library into the user's cache, unless this version is there.
-var build = sync.OnceValues(func() (string, error) {
-	header, err := os.ReadFile(Header)
-	if err != nil {
-		return "", err
-	}
-	files, err := fs.Glob(source, "c/*")
-	if err != nil {
-		return "", err
-	}
-	version := sha256.New()
-	version.Write(header)
-	var units []string
-	for _, name := range files {
-		text, err := source.ReadFile(name)
-		if err != nil {
-			return "", err
-		}
-		if version.Write(text); strings.HasSuffix(name, ".c") {
-			units = append(units, name)
-		}
-	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	library := filepath.Join(cache, "gorun-dev", "verbs-standin", fmt.Sprintf("%s-%.8x.so", runtime.GOARCH, version.Sum(nil)))
-	if _, err := os.Stat(library); err == nil {
-		return library, nil
-	}
-	return library, compile(library, units)
-})
-
-// compile renames the library into place, since tests of other packages may be
-// building it too.
-func compile(library string, units []string) (err error) {
-	if err := os.MkdirAll(filepath.Dir(library), 0o700); err != nil {
-		return err
-	}
-	work, err := os.MkdirTemp(filepath.Dir(library), "build")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
-	if err := os.CopyFS(work, source); err != nil {
-		return err
-	}
-	flags := []string{"-O1", "-g", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-o", "built.so"}
-	gcc := exec.Command("gcc", append(flags, units...)...)
-	gcc.Dir = work
-	if output, err := gcc.CombinedOutput(); err != nil {
-		return fmt.Errorf("gcc: %w\n%s", err, output)
-	}
-	return os.Rename(filepath.Join(work, "built.so"), library)
 }
