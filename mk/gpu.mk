@@ -6,6 +6,14 @@ MPICC ?= mpicc
 MPIRUN ?= mpirun --oversubscribe --mca opal_cuda_support 1
 GPU_BENCH_FLAGS ?=
 
+# The ways to run Open MPI. Each is the fastest in some row, and without UCC it
+# reduces on the host.
+GPU_PEERS ?= ucx ucc ob1
+GPU_PEER_ucx = --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self -x UCX_TLS=self,sm,cuda_copy,cuda_ipc
+GPU_PEER_ucc = $(GPU_PEER_ucx) --mca coll_ucc_enable 1 --mca coll_ucc_priority 100 -x UCC_TLS=ucp
+GPU_PEER_ob1 = --mca pml ob1 --mca btl self,smcuda
+KEEP_FREED_MEMORY = -x MALLOC_MMAP_MAX_=0 -x MALLOC_TRIM_THRESHOLD_=4000000000
+
 CUDA_FLAGS = -I$(CUDA_HOME)/include $(foreach dir,lib64 lib64/stubs lib lib/stubs,-L$(CUDA_HOME)/$(dir))
 FORWARDER = internal/gpu/standin/c
 
@@ -23,5 +31,6 @@ bin/gpu-twin: bench/gpu/twin/twin.c
 	mkdir -p bin
 	$(MPICC) -O2 -Wall $(CUDA_FLAGS) -o $@ $< -lcuda
 
-bench-gpu: build bin/gpu-twin ## time GPU calls beside a CUDA-aware Open MPI (MPICC, MPIRUN, CUDA_HOME, GPU_BENCH_FLAGS)
-	$(GO) run ./bench/gpu -gorun bin/gorun -peer '$(MPIRUN) -n {n} bin/gpu-twin' $(GPU_BENCH_FLAGS)
+bench-gpu: build bin/gpu-twin ## time GPU calls beside a CUDA-aware Open MPI (MPICC, MPIRUN, CUDA_HOME, GPU_PEERS, GPU_BENCH_FLAGS)
+	$(GO) run ./bench/gpu -gorun bin/gorun $(GPU_BENCH_FLAGS) \
+		$(foreach peer,$(GPU_PEERS),-peer '$(MPIRUN) $(GPU_PEER_$(peer)) $(KEEP_FREED_MEMORY) -n {n} bin/gpu-twin')
