@@ -29,7 +29,7 @@ func place[T any](t *testing.T, c *comm.Comm, kind memory, data []T) []T {
 }
 
 // sweep runs body for several numbers of ranks in every setting, with lengths in bytes on
-// both sides of each of the setting's thresholds.
+// both sides of each of the setting's thresholds. With -short, the kinds of memory take turns.
 func sweep(t *testing.T, body func(ctx context.Context, t *testing.T, c *comm.Comm, s settings.Setting, length int, kind memory)) {
 	settings.Each(t, func(t *testing.T, s settings.Setting) {
 		counts, lengths := []int{1, 2, 3, 7}, []int{0, 8, 16, 64, 72, 120, 264, 504, 520, 1032, 2152, 5000, 20008}
@@ -39,11 +39,15 @@ func sweep(t *testing.T, body func(ctx context.Context, t *testing.T, c *comm.Co
 		if !s.Shrunk {
 			counts, lengths = []int{2, 3}, []int{0, 8, 2048, 2152, 4096, 16392, 65544, 600_008}
 		}
+		kinds := []memory{ordinary}
+		if s.Transports == "" || s.Transports == "shm" {
+			kinds = append(kinds, allocated, mixed)
+		}
 		for _, ranks := range counts {
 			s.Run(t, s.Plan(t, ranks), func(ctx context.Context, c *comm.Comm) error {
-				for _, length := range lengths {
-					for kind := range mixed + 1 {
-						if kind == ordinary || s.Transports == "" || s.Transports == "shm" {
+				for i, length := range lengths {
+					for turn, kind := range kinds {
+						if !testing.Short() || turn == (i+ranks)%len(kinds) {
 							body(ctx, t, c, s, length, kind)
 						}
 					}

@@ -1,6 +1,8 @@
 package comm_test
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -32,7 +34,8 @@ func equal[T comparable](got, want T) {
 }
 
 func same[T comparable](what string, got, want []T) {
-	if slices.Equal(got, want) {
+	// The race detector checks bytes as one range, and other elements one by one.
+	if b, isBytes := any(got).([]byte); isBytes && bytes.Equal(b, any(want).([]byte)) || slices.Equal(got, want) {
 		return
 	}
 	for i := range min(len(got), len(want)) {
@@ -64,13 +67,18 @@ func blames(err error, rank int) {
 
 func second[T any](_ T, err error) error { return err }
 
-// pattern returns n bytes that depend on the seeds.
+// pattern returns n bytes that depend on the seeds. Nothing else can reach them yet, so
+// the race detector is spared the work.
+//
+//go:norace
 func pattern(n int, a, b int) []byte {
-	var seed [32]byte
-	copy(seed[:], fmt.Sprint(a, b))
-	data := make([]byte, n)
-	_, _ = rand.NewChaCha8(seed).Read(data)
-	return data
+	var random rand.PCG
+	random.Seed(uint64(a), uint64(b))
+	data := make([]byte, n+7)
+	for i := 0; i < n; i += 8 {
+		binary.LittleEndian.PutUint64(data[i:], random.Uint64())
+	}
+	return data[:n:n]
 }
 
 // shared returns a copy of data in Alloc memory, which is freed when the test ends.

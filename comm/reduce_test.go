@@ -13,20 +13,28 @@ import (
 	"github.com/gorun/gorun/internal/testjob/settings"
 )
 
+// byHost returns the ranks of each host, in the order of their first ranks.
+func byHost(s settings.Setting, ranks int) (hosts [][]int) {
+	for rank := range ranks {
+		i := slices.IndexFunc(hosts, func(host []int) bool { return s.Host(host[0]) == s.Host(rank) })
+		if i < 0 {
+			i, hosts = len(hosts), append(hosts, nil)
+		}
+		hosts[i] = append(hosts[i], rank)
+	}
+	return hosts
+}
+
 // inTreeOrder is the promised order of a reduction, the slow way: fold combines the values
 // of each host, and then pairs of hosts.
-func inTreeOrder[T any](s settings.Setting, values []T, fold func(values ...T) T) T {
-	var hosts []int
-	byHost := map[int][]T{}
-	for rank, value := range values {
-		if byHost[s.Host(rank)] == nil {
-			hosts = append(hosts, s.Host(rank))
-		}
-		byHost[s.Host(rank)] = append(byHost[s.Host(rank)], value)
-	}
-	var level []T
+func inTreeOrder[T any](hosts [][]int, values []T, fold func(values ...T) T) T {
+	level, local := make([]T, 0, len(hosts)), make([]T, 0, len(values))
 	for _, host := range hosts {
-		level = append(level, fold(byHost[host]...))
+		local = local[:0]
+		for _, rank := range host {
+			local = append(local, values[rank])
+		}
+		level = append(level, fold(local...))
 	}
 	for i := range len(level) - 1<<(bits.Len(uint(len(level)))-1) {
 		level = slices.Replace(level, i, i+2, fold(level[i], level[i+1]))
@@ -54,13 +62,13 @@ func leftFold[T any](op func(a, b T) T) func(values ...T) T {
 func inputs[T any](s settings.Setting, ranks, n int, draw func(*rand.Rand) T, fold func(...T) T) (all [][]T, want []T) {
 	random := rand.New(rand.NewPCG(uint64(ranks), 1))
 	all = make([][]T, ranks)
-	column := make([]T, ranks)
+	column, hosts := make([]T, ranks), byHost(s, ranks)
 	for range min(n, 1009) { // a prime period, so that a misplaced piece shows
 		for rank := range all {
 			column[rank] = draw(random)
 			all[rank] = append(all[rank], column[rank])
 		}
-		want = append(want, inTreeOrder(s, column, fold))
+		want = append(want, inTreeOrder(hosts, column, fold))
 	}
 	repeat := func(s []T) []T { return slices.Repeat(s, n/1009+1)[:n] }
 	for rank := range all {
@@ -196,6 +204,9 @@ func checkComplex[T complex64 | complex128](ctx context.Context, c *comm.Comm, s
 func TestEveryOpAndNumber(t *testing.T) {
 	type metres float64
 	settings.Each(t, func(t *testing.T, s settings.Setting) {
+		if testing.Short() && s.Name != "shm" && s.Name != "heap-striped" {
+			t.Skip("with -short, one host and one mix of hosts stand for all")
+		}
 		s.Run(t, s.Plan(t, 5), func(ctx context.Context, c *comm.Comm) error {
 			for _, check := range []func(context.Context, *comm.Comm, settings.Setting){
 				checkInteger[int], checkInteger[int8], checkInteger[int16], checkInteger[int32], checkInteger[int64],
