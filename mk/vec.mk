@@ -1,8 +1,11 @@
-ARM64_PACKAGES ?= ./internal/vec ./internal/exact ./internal/elem
+ARM64_PACKAGES ?= ./internal/vec ./internal/exact ./internal/elem ./internal/engine ./internal/team ./transport/shm ./coll ./comm/...
+
+# A program that imports comm is linked to the C library's loader, which Debian's libc6-arm64-cross puts here.
+ARM64_ROOT ?= /usr/aarch64-linux-gnu
 
 .PHONY: test-arm64 generate
-test-arm64: ## run the arm64 build's tests under qemu-user
-	GOARCH=arm64 CGO_ENABLED=0 go test -exec qemu-aarch64 -timeout 5m $(ARM64_PACKAGES)
+test-arm64: ## run the arm64 build's tests under qemu-user (ARM64_PACKAGES, TESTFLAGS)
+	GORUN_TEST_EMULATED=1 GOARCH=arm64 $(GO) test -exec "qemu-aarch64 -L $(ARM64_ROOT)" $(TESTFLAGS) $(ARM64_PACKAGES)
 
 generate: ## rewrite the generated vector kernels
-	go generate ./internal/vec
+	$(GO) generate ./internal/vec
