@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/vec"
@@ -11,7 +12,7 @@ import (
 type Call struct {
 	// Verb is what the user called, and Shape the verb from Barrier to Exscan that
 	// says how the data moves.
-	Verb, Shape Verb
+	Verb, Shape collective.Verb
 
 	// Dst and Src are contiguous, and empty where this rank has no use for them. A
 	// broadcast has its buffer as Src on the root, and as Dst elsewhere.
@@ -32,21 +33,23 @@ type Call struct {
 	Invalid error
 }
 
-func (c *Call) reduces() bool  { return c.Shape >= Reduce }
-func (c *Call) fromRoot() bool { return c.Shape == Bcast || c.Shape == Scatter }
-func (c *Call) toRoot() bool   { return c.Shape == Gather || c.Shape == Reduce }
+func (c *Call) reduces() bool  { return c.Shape >= collective.Reduce }
+func (c *Call) fromRoot() bool { return c.Shape == collective.Bcast || c.Shape == collective.Scatter }
+func (c *Call) toRoot() bool   { return c.Shape == collective.Gather || c.Shape == collective.Reduce }
 
 // split says that Src has a part for each rank, and joined that Dst has one from each.
-func (c *Call) split() bool  { return c.Shape == Scatter || c.Shape == Alltoall }
-func (c *Call) joined() bool { return c.Shape == Gather || c.Shape == Allgather || c.Shape == Alltoall }
+func (c *Call) split() bool { return c.Shape == collective.Scatter || c.Shape == collective.Alltoall }
+func (c *Call) joined() bool {
+	return c.Shape == collective.Gather || c.Shape == collective.Allgather || c.Shape == collective.Alltoall
+}
 
 func (c *Call) sends(rank int) bool { return !c.fromRoot() || rank == c.Root }
 
 func (c *Call) receives(rank int) bool {
 	switch c.Shape {
-	case Bcast:
+	case collective.Bcast:
 		return rank != c.Root
-	case Exscan:
+	case collective.Exscan:
 		return rank != 0
 	default:
 		return !c.toRoot() || rank == c.Root
@@ -67,22 +70,16 @@ func (c *Call) offsets(from, to int) (src, dst int) {
 // inputs returns how many of n ranks, from the first, go into a rank's result.
 func (c *Call) inputs(rank, n int) int {
 	switch c.Shape {
-	case Scan:
+	case collective.Scan:
 		return rank + 1
-	case Exscan:
+	case collective.Exscan:
 		return rank
 	default:
 		return n
 	}
 }
 
-func (c *Call) inPlace() bool { return Overlap(c.Dst, c.Src) }
-
-// Overlap reports whether two contiguous buffers have a byte in common.
-func Overlap(a, b contract.Buffer) bool {
-	return a.Len > 0 && b.Len > 0 && (a.Space == nil) == (b.Space == nil) &&
-		a.Address() < b.Address()+uint64(b.Len) && b.Address() < a.Address()+uint64(a.Len)
-}
+func (c *Call) inPlace() bool { return contract.Overlap(c.Dst, c.Src) }
 
 func (c *Call) onDevice() bool { return c.Src.Space != nil || c.Dst.Space != nil }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -41,12 +42,12 @@ func (g *Group) prefersKeys(call *Call) bool {
 
 // overwritesInput reports whether one rank's work would overwrite another's input.
 func overwritesInput(call *Call) bool {
-	return call.Shape == Alltoall && call.inPlace()
+	return call.Shape == collective.Alltoall && call.inPlace()
 }
 
 // copiesOnce reports whether a copy between processes beats two through scratch memory.
 func (g *Group) copiesOnce(call *Call) bool {
-	oneReader := call.split() || call.Shape == Gather || len(g.local.ranks) == 2
+	oneReader := call.split() || call.Shape == collective.Gather || len(g.local.ranks) == 2
 	return !call.reduces() && oneReader && call.Unit >= g.Table.singleCopy
 }
 
@@ -193,9 +194,9 @@ func (g *Group) worldRank(member int) int { return g.context.Group().World(g.loc
 func (g *Group) move(call *Call) error {
 	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
 	pulled := call.Unit
-	if call.Shape == Gather {
+	if call.Shape == collective.Gather {
 		pulled = 0
-	} else if call.Shape == Bcast && n == 2 {
+	} else if call.Shape == collective.Bcast && n == 2 {
 		_, pulled = share(call.Unit, 2, 0)
 	}
 	for i := range n {

@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 )
@@ -40,11 +41,11 @@ func (g *Group) FoldFunc(ctx context.Context, call *Call, size int, fold func(ac
 
 type folding struct {
 	*Group
-	verb Verb
+	verb collective.Verb
 	typ  elem.Type
 }
 
-func (f folding) step(ctx context.Context, shape Verb, dst, src []byte, unit int) error {
+func (f folding) step(ctx context.Context, shape collective.Verb, dst, src []byte, unit int) error {
 	return f.Step(ctx, &Call{Verb: f.verb, Shape: shape, Dst: contract.Host(dst), Src: contract.Host(src), Unit: unit, Type: f.typ})
 }
 
@@ -59,11 +60,11 @@ func (f folding) inOrder(acc, inputs []byte, stride int, fold func(acc, next []b
 // whole has each rank fold everything.
 func (f folding) whole(ctx context.Context, dst, src []byte, fold func(acc, next []byte)) error {
 	if len(f.layout.all) == 1 {
-		return f.step(ctx, Allgather, dst, src, len(src))
+		return f.step(ctx, collective.Allgather, dst, src, len(src))
 	}
 	inputs := borrow(len(f.layout.all) * len(src))
 	defer giveBack(inputs)
-	err := f.step(ctx, Allgather, *inputs, src, len(src))
+	err := f.step(ctx, collective.Allgather, *inputs, src, len(src))
 	if err == nil {
 		f.inOrder(dst, *inputs, len(src), fold)
 	}
@@ -82,13 +83,13 @@ func (f folding) shares(ctx context.Context, dst, src []byte, share int, fold fu
 		clear((*padded)[copy(*padded, src):])
 		src, results = *padded, *padded
 	}
-	if err := f.step(ctx, Alltoall, *inputs, src, share); err != nil {
+	if err := f.step(ctx, collective.Alltoall, *inputs, src, share); err != nil {
 		return err
 	}
 	if hi := min(lo+share, len(dst)); lo < hi {
 		f.inOrder(results[lo:hi], *inputs, share, fold)
 	}
-	err := f.step(ctx, Allgather, results, results[lo:lo+share], share)
+	err := f.step(ctx, collective.Allgather, results, results[lo:lo+share], share)
 	if err == nil {
 		place(dst, results[:len(dst)])
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
@@ -70,10 +71,10 @@ type Group struct {
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
-	team       *team.Team             // opened by the first collective
-	quickBelow [ReduceScatter + 1]int // see measureQuick
-	notes      notes                  // instead, without shared memory
-	record     []byte                 // a verdict and the data that rides with it, twice
+	team       *team.Team                        // opened by the first collective
+	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
+	notes      notes                             // instead, without shared memory
+	record     []byte                            // a verdict and the data that rides with it, twice
 	scratch    struct {
 		inputs            [][]byte // one for each rank of the host
 		result            [1][]byte
@@ -149,21 +150,11 @@ func (g *Group) Step(ctx context.Context, call *Call) error {
 	if g.Load != nil {
 		g.Load.note(call)
 	}
-	if err := g.context.Doom(g.seq.Load()); err != nil {
+	if err := g.ready(ctx); err != nil {
 		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if g.team == nil && g.Hall != nil && len(g.local.ranks) > 1 {
-		var err error
-		if g.team, err = g.Hall.Open(g.context, g.local.ranks, g.local.self); err != nil {
-			return err
-		}
-		g.measureQuick()
 	}
 	if call.Invalid != nil {
-		*call = Call{Verb: call.Verb, Shape: Barrier, Invalid: call.Invalid}
+		*call = Call{Verb: call.Verb, Shape: collective.Barrier, Invalid: call.Invalid}
 	}
 	if call.onDevice() {
 		return g.stepOnDevice(ctx, call)
@@ -199,7 +190,7 @@ func (g *Group) alone(call *Call) error {
 	switch {
 	case call.Invalid != nil:
 		return disagreement{call.Invalid}
-	case call.Shape == ReduceScatter && call.Dst.Len != call.Unit:
+	case call.Shape == collective.ReduceScatter && call.Dst.Len != call.Unit:
 		return g.measureParts(call, g.local.ranks, func(int) part { return call.part() })
 	case call.receives(0):
 		place(call.Dst.Bytes(), call.Src.Bytes())

@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 )
@@ -10,7 +11,7 @@ import (
 // acrossHosts runs a call in host memory on several hosts: within each host, then
 // between their first ranks, then within each host again.
 func (g *Group) acrossHosts(ctx context.Context, call *Call) error {
-	if call.Shape == ReduceScatter {
+	if call.Shape == collective.ReduceScatter {
 		return g.reduceScatterAcross(ctx, call)
 	}
 	data, err := g.openAcross(ctx, call)
@@ -24,13 +25,13 @@ func (g *Group) acrossHosts(ctx context.Context, call *Call) error {
 		return nil
 	}
 	switch call.Shape {
-	case Bcast:
+	case collective.Bcast:
 		return g.bcastAcross(ctx, call)
-	case Allgather:
+	case collective.Allgather:
 		return g.allgatherAcross(ctx, call)
-	case Reduce, Allreduce:
+	case collective.Reduce, collective.Allreduce:
 		return g.reduceAcross(ctx, call)
-	case Scan, Exscan:
+	case collective.Scan, collective.Exscan:
 		return g.scanAcross(ctx, call)
 	default:
 		return g.everyone.run(ctx, call)
@@ -38,12 +39,12 @@ func (g *Group) acrossHosts(ctx context.Context, call *Call) error {
 }
 
 // within runs one stage of a call among this host's ranks, with root as a place there.
-func (g *Group) within(ctx context.Context, of *Call, shape Verb, dst, src []byte, root int) error {
+func (g *Group) within(ctx context.Context, of *Call, shape collective.Verb, dst, src []byte, root int) error {
 	call := Call{
 		Verb: of.Verb, Shape: shape, Dst: contract.Host(dst), Src: contract.Host(src),
 		Unit: max(len(src), len(dst)), Type: of.Type, Op: of.Op, Root: root,
 	}
-	if shape == Gather {
+	if shape == collective.Gather {
 		call.Unit = len(src)
 	}
 	return g.withinHost(ctx, &call)
@@ -52,9 +53,9 @@ func (g *Group) within(ctx context.Context, of *Call, shape Verb, dst, src []byt
 // spread copies buf from the rank at a place on this host to the others.
 func (g *Group) spread(ctx context.Context, call *Call, buf []byte, root int) error {
 	if g.local.self == root {
-		return g.within(ctx, call, Bcast, nil, buf, root)
+		return g.within(ctx, call, collective.Bcast, nil, buf, root)
 	}
-	return g.within(ctx, call, Bcast, buf, nil, root)
+	return g.within(ctx, call, collective.Bcast, buf, nil, root)
 }
 
 func (g *Group) bcastAcross(ctx context.Context, call *Call) error {
@@ -83,7 +84,7 @@ func (g *Group) bcastAcross(ctx context.Context, call *Call) error {
 func (g *Group) allgatherAcross(ctx context.Context, call *Call) error {
 	l, dst, unit := g.layout, call.Dst.Bytes(), call.Unit
 	if g.local.self != 0 {
-		if err := g.within(ctx, call, Gather, nil, call.Src.Bytes(), 0); err != nil {
+		if err := g.within(ctx, call, collective.Gather, nil, call.Src.Bytes(), 0); err != nil {
 			return err
 		}
 		return g.spread(ctx, call, dst, 0)
@@ -96,7 +97,7 @@ func (g *Group) allgatherAcross(ctx context.Context, call *Call) error {
 	}
 	start := func(host int) int { return l.before[host] * unit }
 	own := byHost[start(g.leaders.self):start(g.leaders.self+1)]
-	if err := g.within(ctx, call, Gather, own, call.Src.Bytes(), 0); err != nil {
+	if err := g.within(ctx, call, collective.Gather, own, call.Src.Bytes(), 0); err != nil {
 		return err
 	}
 	if err := g.leaders.allgather(ctx, byHost, start); err != nil {
@@ -120,7 +121,7 @@ func (g *Group) reduceAcross(ctx context.Context, call *Call) error {
 		}
 	}
 	if len(g.local.ranks) > 1 {
-		if err := g.within(ctx, call, Reduce, sum, src, 0); err != nil {
+		if err := g.within(ctx, call, collective.Reduce, sum, src, 0); err != nil {
 			return err
 		}
 		src = sum
@@ -132,7 +133,7 @@ func (g *Group) reduceAcross(ctx context.Context, call *Call) error {
 			return err
 		}
 	}
-	if call.Shape == Allreduce {
+	if call.Shape == collective.Allreduce {
 		return g.spread(ctx, call, call.Dst.Bytes(), 0)
 	}
 	if first := g.layout.leaders[home]; rank == first && rank != call.Root {
@@ -154,7 +155,7 @@ func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 	parts := elem.FromBytes[part]((*room)[:partSize*n])
 	parts[rank] = call.part()
 	step := Call{
-		Verb: call.Verb, Shape: Allgather, Unit: partSize, Type: elem.Bytes,
+		Verb: call.Verb, Shape: collective.Allgather, Unit: partSize, Type: elem.Bytes,
 		Dst: contract.Host(elem.AsBytes(parts)), Src: contract.Host(elem.AsBytes(parts[rank : rank+1])),
 	}
 	if err := g.acrossHosts(ctx, &step); err != nil {
@@ -168,7 +169,7 @@ func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 	}
 	first := g.scratch.offsets[rank]
 	step = *call
-	step.Shape, step.Dst = Allreduce, contract.Host((*room)[:call.Unit])
+	step.Shape, step.Dst = collective.Allreduce, contract.Host((*room)[:call.Unit])
 	if err := g.acrossHosts(ctx, &step); err != nil {
 		return err
 	}
@@ -184,7 +185,7 @@ func (g *Group) dealAcross(ctx context.Context, call *Call, sum []byte) error {
 		sum = nil
 	}
 	if len(g.local.ranks) > 1 {
-		if err := g.within(ctx, call, Reduce, sum, src, 0); err != nil {
+		if err := g.within(ctx, call, collective.Reduce, sum, src, 0); err != nil {
 			return err
 		}
 		src = sum
@@ -242,7 +243,7 @@ func (g *Group) scanAcross(ctx context.Context, call *Call) error {
 			g.combine(call, partial, inbox, partial)
 		}
 	}
-	if call.Shape == Exscan {
+	if call.Shape == collective.Exscan {
 		return swap(1, call.Dst.Bytes())
 	}
 	copy(call.Dst.Bytes(), partial)

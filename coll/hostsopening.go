@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/team"
 )
@@ -18,8 +19,8 @@ const recordSize = team.NoteSize &^ 15
 func (g *Group) riding(call *Call) int {
 	length := call.Unit
 	switch call.Shape {
-	case Bcast, Reduce, Allreduce:
-	case Gather, Scatter, Allgather:
+	case collective.Bcast, collective.Reduce, collective.Allreduce:
+	case collective.Gather, collective.Scatter, collective.Allgather:
 		length *= len(g.layout.all)
 	default:
 		return 0

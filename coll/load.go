@@ -1,5 +1,7 @@
 package coll
 
+import "github.com/gorun/gorun/internal/collective"
+
 // Load is the size of a collective on this rank: that of its largest step.
 type Load struct {
 	Dst, Src int // bytes
@@ -16,7 +18,7 @@ func (l *Load) noteParts(v *Varied) {
 		dst, l.Device = dst+part.Len, l.Device || part.Space != nil
 	}
 	for _, part := range v.Src {
-		if src, l.Device = src+part.Len, l.Device || part.Space != nil; v.Shape == Allgather {
+		if src, l.Device = src+part.Len, l.Device || part.Space != nil; v.Shape == collective.Allgather {
 			break // all ranks get the same one
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 )
 
@@ -66,7 +67,7 @@ func (g *Group) mapAll(call *Call, mapper contract.Mapper) error {
 	if call.Dst.Len > 0 {
 		near = call.Dst
 	}
-	byShares := call.reduces() && call.Shape != ReduceScatter
+	byShares := call.reduces() && call.Shape != collective.ReduceScatter
 	for member, k := range s.keys {
 		if member == self {
 			s.buffers = append(s.buffers, call.Src, call.Dst)
@@ -108,7 +109,7 @@ func (g *Group) dstOf(member int) contract.Buffer { return g.scratch.buffers[2*m
 
 // doer returns the worker that copies one rank's part to another.
 func (g *Group) doer(call *Call, from, to int) int {
-	if call.Shape == Gather {
+	if call.Shape == collective.Gather {
 		return g.scratch.keys[from].worker
 	}
 	return g.scratch.keys[to].worker
@@ -117,7 +118,7 @@ func (g *Group) doer(call *Call, from, to int) int {
 func (g *Group) copyMapped(call *Call) error {
 	self, n, space := g.local.self, len(g.local.ranks), call.space()
 	for to := range n {
-		if !call.receives(to) || call.Shape != Gather && g.doer(call, to, to) != self {
+		if !call.receives(to) || call.Shape != collective.Gather && g.doer(call, to, to) != self {
 			continue
 		}
 		for i := range n {
@@ -145,11 +146,11 @@ func (g *Group) copyMapped(call *Call) error {
 func (g *Group) reduceMapped(call *Call, own, workers int) error {
 	n := len(g.local.ranks)
 	lo, hi := share(call.Unit, workers, own)
-	if call.Shape == Allreduce || call.Shape == Reduce {
+	if call.Shape == collective.Allreduce || call.Shape == collective.Reduce {
 		return g.foldMapped(call, 0, n, n, lo, hi)
 	}
 	for member := n - 1; member >= 0; member-- { // a scan in place must read before it writes
-		if call.Shape == ReduceScatter {
+		if call.Shape == collective.ReduceScatter {
 			if lo, hi = g.result(call, member); g.scratch.keys[member].worker != g.local.self {
 				continue
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/team"
 )
 
@@ -77,19 +78,19 @@ func (g *Group) byMessages(ctx context.Context, call *Call) error {
 func (p party) run(ctx context.Context, call *Call) error {
 	dst, src := call.Dst.Bytes(), call.Src.Bytes()
 	switch call.Shape {
-	case Bcast:
+	case collective.Bcast:
 		if p.self == call.Root {
 			dst = src
 		}
 		return p.bcast(ctx, dst, call.Root)
-	case Gather:
+	case collective.Gather:
 		return p.gather(ctx, call)
-	case Scatter:
+	case collective.Scatter:
 		return p.scatter(ctx, call)
-	case Allgather:
+	case collective.Allgather:
 		place(dst[p.self*call.Unit:], src)
 		return p.allgather(ctx, dst, func(member int) int { return member * call.Unit })
-	case Alltoall:
+	case collective.Alltoall:
 		return p.alltoall(ctx, call)
 	default:
 		return p.reduceInOrder(ctx, call)

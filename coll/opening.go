@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
@@ -26,7 +27,7 @@ const noteRoom = team.NoteSize - termsSize
 
 // bodyStart is where a call's data or keys start in a note.
 func (c *Call) bodyStart() int {
-	if c.Shape == ReduceScatter {
+	if c.Shape == collective.ReduceScatter {
 		return termsSize + partSize
 	}
 	return termsSize
@@ -59,7 +60,7 @@ func (g *Group) meet(ctx context.Context, n int) error {
 // announce signs this rank's note, whose body has n bytes, and meets.
 func (g *Group) announce(ctx context.Context, call *Call, w way, n int) error {
 	note := g.note()
-	if call.Shape == ReduceScatter {
+	if call.Shape == collective.ReduceScatter {
 		*partOf(note) = call.part()
 	}
 	own := call.terms()
@@ -85,7 +86,7 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 			return false, err
 		}
 	}
-	if call.Shape == ReduceScatter {
+	if call.Shape == collective.ReduceScatter {
 		if err := g.measureParts(call, g.local.ranks, func(member int) part { return *partOf(g.noteOf(member)) }); err != nil {
 			return false, err
 		}
@@ -149,7 +150,7 @@ func (g *Group) measureParts(call *Call, ranks []int, of func(member int) part) 
 
 // result returns the bounds of a rank's result within the inputs of a reduction.
 func (g *Group) result(call *Call, member int) (lo, hi int) {
-	if call.Shape == ReduceScatter {
+	if call.Shape == collective.ReduceScatter {
 		return g.scratch.offsets[member], g.scratch.offsets[member+1]
 	}
 	return 0, call.Unit

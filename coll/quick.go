@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/vec"
@@ -11,7 +12,7 @@ import (
 // Plain is a Call in host memory whose Verb is its Shape, whose arguments are good, and
 // whose buffers do not overlap, unless they are the same for a Reduce or an Allreduce.
 type Plain struct {
-	Verb     Verb
+	Verb     collective.Verb
 	Op       elem.Op
 	Root     int
 	Type     elem.Type
@@ -37,8 +38,9 @@ func (g *Group) measureQuick() {
 	longest := min(noteRoom-partSize, t.mapped-1, t.singleCopy-1, t.firstPiece, t.piece/2)
 	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
 	for verb, limit := range [...]int{
-		Barrier: 0, Bcast: longest, Gather: longest, Allgather: longest, Scatter: longest / n, Alltoall: longest / n,
-		Reduce: folded, Allreduce: folded, ReduceScatter: folded,
+		collective.Barrier: 0, collective.Bcast: longest, collective.Gather: longest, collective.Allgather: longest,
+		collective.Scatter: longest / n, collective.Alltoall: longest / n,
+		collective.Reduce: folded, collective.Allreduce: folded, collective.ReduceScatter: folded,
 	} {
 		g.quickBelow[verb] = limit + 1
 	}
@@ -52,14 +54,14 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 		return g.Step(ctx, &call)
 	}
 	note, start := g.team.Note(), termsSize
-	if p.Verb == ReduceScatter {
+	if p.Verb == collective.ReduceScatter {
 		start += partSize
 	}
 	// The flag's cache line is written last and at once, before a poller can take it back.
 	contract.CopySmall(note[start:], p.Src)
 	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
 	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
-	if p.Verb == ReduceScatter {
+	if p.Verb == collective.ReduceScatter {
 		*partOf(note) = part{length: int64(len(p.Dst))}
 	}
 	if err := g.team.Meet(ctx, g.seq.Load()); err != nil {
@@ -85,9 +87,9 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {
 	self := g.local.self
 	switch p.Verb {
-	case Scatter, Alltoall:
+	case collective.Scatter, collective.Alltoall:
 		at += self * p.Unit
-	case ReduceScatter:
+	case collective.ReduceScatter:
 		total, inside := 0, int64(0)
 		for member, note := range notes {
 			if member == self {
@@ -105,9 +107,9 @@ func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {
 	}
 	switch {
 	case len(p.Dst) == 0:
-	case p.Verb == Bcast || p.Verb == Scatter:
+	case p.Verb == collective.Bcast || p.Verb == collective.Scatter:
 		contract.CopySmall(p.Dst, notes[p.Root][at:at+p.Unit])
-	case p.Verb < Reduce:
+	case p.Verb < collective.Reduce:
 		for member, note := range notes {
 			contract.CopySmall(p.Dst[member*p.Unit:], note[at:at+p.Unit])
 		}

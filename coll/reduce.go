@@ -1,17 +1,21 @@
 package coll
 
-import "context"
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/collective"
+)
 
 // reduceInOrder is any reduction among the ranks of one host, by messages. Each member
 // collects one share of every input and folds them in rank order, as they would be in
 // shared memory; then the results go where they are wanted.
 func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 	n := len(p.ranks)
-	if n == 2 && (call.Shape == Allreduce || call.Shape == Reduce) {
+	if n == 2 && (call.Shape == collective.Allreduce || call.Shape == collective.Reduce) {
 		return p.reduceByTree(ctx, call) // which for two is the same order
 	}
 	longest, batch := call.Unit, p.Table.batch
-	if call.Shape == ReduceScatter {
+	if call.Shape == collective.ReduceScatter {
 		longest, batch = 0, max(batch/n&^63, 64)
 		for member := range n {
 			lo, hi := p.result(call, member)
@@ -20,7 +24,7 @@ func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 	}
 	for start := 0; start < longest; start += batch {
 		err := p.reduceBatch(ctx, call, func(member int) (lo, hi int) {
-			if call.Shape == ReduceScatter {
+			if call.Shape == collective.ReduceScatter {
 				lo, hi = p.result(call, member)
 				return min(lo+start, hi), min(lo+start+batch, hi)
 			}
@@ -58,12 +62,12 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 
 	resultFor := func(int) []byte { return slot(0) }
 	switch call.Shape {
-	case ReduceScatter:
+	case collective.ReduceScatter:
 		if first, _ := p.result(call, p.self); lo < hi {
 			foldInto(dst[lo-first:hi-first], n)
 		}
 		return nil
-	case Scan, Exscan:
+	case collective.Scan, collective.Exscan:
 		for member := n - 1; member >= 0 && call.receives(member); member-- {
 			foldInto(slot(member), call.inputs(member, n))
 		}

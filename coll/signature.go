@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
@@ -16,7 +17,7 @@ import (
 // terms are the signature of a call, and open its note. Ranks agree if theirs are
 // equal, apart from the way, and valid.
 type terms struct {
-	verb    Verb
+	verb    collective.Verb
 	op      elem.Op
 	invalid bool
 	way     way
@@ -40,7 +41,7 @@ func (c *Call) terms() terms {
 func (t *terms) words() *[3]uint64 { return (*[3]uint64)(unsafe.Pointer(t)) }
 
 // firstWord returns the first of the words of valid terms with wayData.
-func firstWord(verb Verb, op elem.Op, root int) uint64 {
+func firstWord(verb collective.Verb, op elem.Op, root int) uint64 {
 	if cpu.IsBigEndian {
 		return uint64(verb)<<56 | uint64(op)<<48 | uint64(root)
 	}

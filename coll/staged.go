@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -71,9 +72,9 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}
-	case call.Shape == ReduceScatter:
+	case call.Shape == collective.ReduceScatter:
 		method, s.piece = parts, max(room/n&^63, 16)
-	case call.Shape == Scan || call.Shape == Exscan:
+	case call.Shape == collective.Scan || call.Shape == collective.Exscan:
 		s.cut(call.Unit, room)
 	default:
 		method = shares

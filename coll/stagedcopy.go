@@ -1,13 +1,16 @@
 package coll
 
-import "github.com/gorun/gorun/internal/vec"
+import (
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/vec"
+)
 
 // copyPiece returns how much of each part of a call that only copies passes in one step.
 func (g *Group) copyPiece(call *Call, room int) int {
 	if call.split() {
 		return max(room/len(g.local.ranks), 16)
 	}
-	if call.Shape == Bcast || call.Shape == Gather {
+	if call.Shape == collective.Bcast || call.Shape == collective.Gather {
 		return min(max(call.Unit/8, g.Table.firstPiece), room/2)
 	}
 	return room
@@ -15,7 +18,7 @@ func (g *Group) copyPiece(call *Call, room int) int {
 
 func (s *stage) putCopies(call *Call, step int) {
 	self := s.local.self
-	if call.Unit == 0 || !call.sends(self) || call.Shape == Gather && self == call.Root {
+	if call.Unit == 0 || !call.sends(self) || call.Shape == collective.Gather && self == call.Root {
 		return
 	}
 	lo, hi := s.bounds(step, call.Unit)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 )
@@ -57,7 +58,7 @@ func (g *Group) choosePiece(ctx context.Context, call *Call) (int, error) {
 	if call.split() || call.joined() {
 		piece = max(piece/len(g.layout.all)&^63, 64)
 	}
-	if call.Unit <= max(piece, g.Table.riding) || call.Shape == ReduceScatter || len(g.layout.all) == 1 {
+	if call.Unit <= max(piece, g.Table.riding) || call.Shape == collective.ReduceScatter || len(g.layout.all) == 1 {
 		return call.Unit, nil
 	}
 	var all bool

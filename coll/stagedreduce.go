@@ -1,6 +1,9 @@
 package coll
 
-import "github.com/gorun/gorun/internal/vec"
+import (
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/vec"
+)
 
 // foldWhole folds a piece of every input that this rank's result needs.
 func (s *stage) foldWhole(call *Call, step int) {
@@ -66,7 +69,7 @@ func (s *stage) foldShare(call *Call, step int) {
 			}
 			s.from(input)
 		}
-		if s.fold(call); call.Shape == Allreduce || self != call.Root {
+		if s.fold(call); call.Shape == collective.Allreduce || self != call.Root {
 			vec.Copy(slot, result)
 		}
 	}

@@ -3,6 +3,8 @@ package coll
 import (
 	"context"
 	"math/bits"
+
+	"github.com/gorun/gorun/internal/collective"
 )
 
 // tree is the fixed order in which hosts are combined. If their number is no power of
@@ -149,11 +151,11 @@ func (t tree) retrace(ctx context.Context, call *Call, sum []byte) error {
 	}
 	for distance := t.nodes / 2; distance > 0; distance /= 2 {
 		other := t.node ^ distance
-		toward := call.Shape == Allreduce || (t.node^t.nodeOf(call.Root))&distance == 0
+		toward := call.Shape == collective.Allreduce || (t.node^t.nodeOf(call.Root))&distance == 0
 		if toward {
 			t.receive(t.member(other), halfOf(sum, other, distance))
 		}
-		if !toward || call.Shape == Allreduce {
+		if !toward || call.Shape == collective.Allreduce {
 			t.send(t.member(other), halfOf(sum, t.node, distance))
 		}
 		if err := t.exchange(ctx); err != nil || !toward {

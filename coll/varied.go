@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
@@ -15,7 +16,7 @@ import (
 // can serve call after call, and keeps its scratch memory.
 type Varied struct {
 	// Verb is what the user called, and Shape is Gather, Scatter, Allgather or Alltoall.
-	Verb, Shape Verb
+	Verb, Shape collective.Verb
 	Type        elem.Type
 	Root        int
 	Invalid     error // as in a Call
@@ -57,7 +58,7 @@ func (g *Group) Vary(ctx context.Context, v *Varied) error {
 		return err
 	case g.team != nil && len(g.layout.hosts) == 1 && n*entrySize <= len(g.team.Scratch()):
 		return g.varyStaged(ctx, v)
-	case v.Shape == Alltoall:
+	case v.Shape == collective.Alltoall:
 		return g.varyAlltoall(ctx, v)
 	}
 	return g.varyByTree(ctx, v)
@@ -81,10 +82,10 @@ func (v *Varied) awaitDevices() error {
 
 // setAside replaces the sources of an Alltoall in place by copies, in borrowed memory.
 func (v *Varied) setAside(self int) (*[]byte, error) {
-	inPlace := func(rank int) bool { return rank != self && Overlap(v.Dst[rank], v.Src[rank]) }
+	inPlace := func(rank int) bool { return rank != self && contract.Overlap(v.Dst[rank], v.Src[rank]) }
 	total := 0
 	for rank := range v.Src {
-		if v.Shape == Alltoall && inPlace(rank) {
+		if v.Shape == collective.Alltoall && inPlace(rank) {
 			total += v.Src[rank].Len
 		}
 	}
@@ -111,7 +112,7 @@ func transfer(dst, src contract.Buffer) error {
 		space = src.Space
 	}
 	switch {
-	case src.Len == 0 || Overlap(dst, src):
+	case src.Len == 0 || contract.Overlap(dst, src):
 	case space == nil:
 		copy(dst.Bytes(), src.Bytes())
 	default:
@@ -200,7 +201,7 @@ func (g *Group) explain(ctx context.Context, v *Varied) error {
 	for rank := range n {
 		offers[rank] = offer{int64(v.Src[rank].Len), v.Type}
 	}
-	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: Alltoall}, offers, offers); err != nil {
+	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: collective.Alltoall}, offers, offers); err != nil {
 		return err
 	}
 	if rank := slices.IndexFunc(offers, func(o offer) bool { return o.typ != v.Type }); rank >= 0 {
@@ -215,7 +216,7 @@ func (g *Group) explain(ctx context.Context, v *Varied) error {
 			break
 		}
 	}
-	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: Allgather}, findings, findings[self:self+1]); err != nil {
+	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: collective.Allgather}, findings, findings[self:self+1]); err != nil {
 		return err
 	}
 	var f finding

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 )
@@ -22,7 +23,7 @@ func (v *Varied) tally(n int) []uint64 {
 
 func (g *Group) sumWords(ctx context.Context, v *Varied) error {
 	v.words[0] = v.balance(g.everyone.self)
-	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: Allreduce, Op: elem.Sum, Root: v.Root}, v.words, v.words); err != nil {
+	if err := stepOn(ctx, g, Call{Verb: v.Verb, Shape: collective.Allreduce, Op: elem.Sum, Root: v.Root}, v.words, v.words); err != nil {
 		return err
 	}
 	if v.words[0] != 0 {
@@ -37,7 +38,7 @@ func (g *Group) varyByTree(ctx context.Context, v *Varied) error {
 	n, self := len(v.Src), g.everyone.self
 	lengths := v.tally(n)
 	for i, part := range v.offered(self) {
-		if v.Shape != Scatter {
+		if v.Shape != collective.Scatter {
 			i = self
 		}
 		lengths[i] = uint64(part.Len)
@@ -45,9 +46,9 @@ func (g *Group) varyByTree(ctx context.Context, v *Varied) error {
 	if err := g.sumWords(ctx, v); err != nil {
 		return err
 	}
-	if v.Shape == Scatter {
+	if v.Shape == collective.Scatter {
 		v.lengths[v.Root] = int(lengths[self])
-	} else if v.Shape == Allgather || self == v.Root {
+	} else if v.Shape == collective.Allgather || self == v.Root {
 		for rank, length := range lengths {
 			v.lengths[rank] = int(length)
 		}
@@ -55,7 +56,7 @@ func (g *Group) varyByTree(ctx context.Context, v *Varied) error {
 	if err := g.prepare(v); err != nil || n == 1 {
 		return err
 	}
-	if v.Shape == Allgather {
+	if v.Shape == collective.Allgather {
 		return g.allgatherVaried(ctx, v)
 	}
 	if err := g.relayVaried(ctx, v, lengths); err != nil {
@@ -122,7 +123,7 @@ func (g *Group) relayVaried(ctx context.Context, v *Varied, lengths []uint64) er
 		return nil
 	}
 	relay := p.ascend
-	if v.Shape == Scatter {
+	if v.Shape == collective.Scatter {
 		relay = p.descend
 	}
 	if err := copyParts(v.Src, true); err != nil {

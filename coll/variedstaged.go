@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 )
@@ -25,11 +26,11 @@ const headingSize, entrySize = 16, 16
 // offered returns the different parts that this rank has for others.
 func (v *Varied) offered(self int) []contract.Buffer {
 	switch {
-	case v.Shape == Gather:
+	case v.Shape == collective.Gather:
 		return v.Src[v.Root:][:1]
-	case v.Shape == Allgather:
+	case v.Shape == collective.Allgather:
 		return v.Src[:1]
-	case v.Shape == Scatter && self != v.Root:
+	case v.Shape == collective.Scatter && self != v.Root:
 		return nil
 	}
 	return v.Src
@@ -40,7 +41,7 @@ func (g *Group) varyStaged(ctx context.Context, v *Varied) error {
 	if err != nil {
 		return err
 	}
-	if _, err := g.open(ctx, &Call{Verb: v.Verb, Shape: Barrier, Root: v.Root}, wayData, 0); err != nil {
+	if _, err := g.open(ctx, &Call{Verb: v.Verb, Shape: collective.Barrier, Root: v.Root}, wayData, 0); err != nil {
 		return err
 	}
 	var balance uint64
@@ -82,14 +83,14 @@ func (g *Group) writeSheet(v *Varied) ([]entry, error) {
 	self := g.local.self
 	parts := v.offered(self)
 	stays := func(i int) bool { // this rank's part for itself
-		return len(parts) > 1 && i == self || v.Shape == Gather && self == v.Root
+		return len(parts) > 1 && i == self || v.Shape == collective.Gather && self == v.Root
 	}
 	short := func(i int) bool {
 		if parts[i].Space != nil {
 			return !stays(i) && parts[i].Len <= g.Table.relayed
 		}
 		// Several readers make up for the copy into the sheet.
-		return !stays(i) && (parts[i].Len < g.Table.singleCopy || v.Shape == Allgather && len(v.Src) > 2)
+		return !stays(i) && (parts[i].Len < g.Table.singleCopy || v.Shape == collective.Allgather && len(v.Src) > 2)
 	}
 	at := len(parts) * entrySize
 	needed := at
@@ -118,7 +119,7 @@ func (g *Group) writeSheet(v *Varied) ([]entry, error) {
 
 // entryFrom returns the entry of a rank's part for this one, and the sheet that it is on.
 func (g *Group) entryFrom(v *Varied, rank int) (entry, []byte) {
-	if v.Shape == Gather && g.local.self != v.Root || v.Shape == Scatter && rank != v.Root {
+	if v.Shape == collective.Gather && g.local.self != v.Root || v.Shape == collective.Scatter && rank != v.Root {
 		return entry{}, nil
 	}
 	note := g.noteOf(rank)
@@ -126,7 +127,7 @@ func (g *Group) entryFrom(v *Varied, rank int) (entry, []byte) {
 	if headingOf(note).inScratch {
 		sheet = g.team.ScratchOf(rank)
 	}
-	if v.Shape == Gather || v.Shape == Allgather {
+	if v.Shape == collective.Gather || v.Shape == collective.Allgather {
 		return elem.FromBytes[entry](sheet)[0], sheet
 	}
 	return elem.FromBytes[entry](sheet)[g.local.self], sheet

@@ -6,12 +6,14 @@ import (
 	"fmt"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
 )
 
 // begin starts a collective, which the caller ends with end.
-func (c *Comm) begin(ctx context.Context, verb coll.Verb) (uint64, error) {
+func (c *Comm) begin(ctx context.Context, verb collective.Verb) (uint64, error) {
 	err := c.check(ctx)
 	if err == nil {
 		var seq uint64
@@ -25,7 +27,7 @@ func (c *Comm) begin(ctx context.Context, verb coll.Verb) (uint64, error) {
 	return 0, c.failure(verb.String(), err)
 }
 
-func (c *Comm) end(verb coll.Verb, seq uint64, err error) error {
+func (c *Comm) end(verb collective.Verb, seq uint64, err error) error {
 	if c.observer != nil {
 		c.observer.end(err)
 	}
@@ -49,7 +51,7 @@ func (c *Comm) collective(ctx context.Context, call *coll.Call) error {
 
 func (c *Comm) bcast(ctx context.Context, o *operand, root int) error {
 	call := coll.Call{
-		Verb: coll.Bcast, Shape: coll.Bcast, Unit: o.buffer.Len, Type: o.typ, Root: root,
+		Verb: collective.Bcast, Shape: collective.Bcast, Unit: o.buffer.Len, Type: o.typ, Root: root,
 		Invalid: cmp.Or(o.err, c.checkRank("root", root)),
 	}
 	if root == c.Rank() {
@@ -64,27 +66,27 @@ func (c *Comm) bcast(ctx context.Context, o *operand, root int) error {
 func (o *operand) ignore() { *o = operand{typ: o.typ, size: o.size} }
 
 // copyParts is Gather, Scatter, Allgather and Alltoall.
-func (c *Comm) copyParts(ctx context.Context, verb coll.Verb, dst, src *operand, root int) error {
+func (c *Comm) copyParts(ctx context.Context, verb collective.Verb, dst, src *operand, root int) error {
 	call := c.copying(verb, dst, src, root)
 	return c.collective(ctx, &call)
 }
 
-func (c *Comm) copying(verb coll.Verb, dst, src *operand, root int) coll.Call {
+func (c *Comm) copying(verb collective.Verb, dst, src *operand, root int) coll.Call {
 	size, rank := max(c.Size(), 1), c.Rank()
 	long, short, longName, shortName := dst, src, "dst", "src"
-	if verb == coll.Scatter {
+	if verb == collective.Scatter {
 		long, short, longName, shortName = src, dst, "src", "dst"
 	}
-	hasLong := rank == root || verb == coll.Allgather || verb == coll.Alltoall
+	hasLong := rank == root || verb == collective.Allgather || verb == collective.Alltoall
 	if !hasLong {
 		long.ignore()
 	}
 	call := coll.Call{Verb: verb, Shape: verb, Dst: dst.buffer, Src: src.buffer, Unit: short.buffer.Len, Type: src.typ, Root: root}
 	switch call.Invalid = cmp.Or(dst.err, src.err, c.checkRank("root", root)); {
 	case call.Invalid != nil || !hasLong:
-	case verb == coll.Alltoall && src.count()%size != 0:
+	case verb == collective.Alltoall && src.count()%size != 0:
 		call.Invalid = fault.Invalid("src has %d elements, which %d ranks cannot share equally", src.count(), size)
-	case verb == coll.Alltoall:
+	case verb == collective.Alltoall:
 		call.Unit /= size
 		call.Invalid = checkAlike(dst, src)
 	case long.buffer.Len != size*short.buffer.Len:
@@ -105,24 +107,24 @@ func checkAlike(dst, src *operand) error {
 }
 
 // reduce is any reduction.
-func (c *Comm) reduce(ctx context.Context, verb coll.Verb, dst, src *operand, op Op, root int) error {
+func (c *Comm) reduce(ctx context.Context, verb collective.Verb, dst, src *operand, op Op, root int) error {
 	call := c.reduction(verb, dst, src, op, root)
 	return c.collective(ctx, &call)
 }
 
-func (c *Comm) reduction(verb coll.Verb, dst, src *operand, op Op, root int) coll.Call {
-	hasDst := verb != coll.Reduce || root == c.Rank()
+func (c *Comm) reduction(verb collective.Verb, dst, src *operand, op Op, root int) coll.Call {
+	hasDst := verb != collective.Reduce || root == c.Rank()
 	if !hasDst {
 		dst.ignore()
 	}
 	call := coll.Call{Verb: verb, Shape: verb, Dst: dst.buffer, Src: src.buffer, Unit: src.buffer.Len, Type: src.typ, Op: elem.Op(op), Root: root}
 	switch call.Invalid = cmp.Or(dst.err, src.err, checkOp(src, op), c.checkRank("root", root)); {
 	case call.Invalid != nil || !hasDst:
-	case verb != coll.ReduceScatter:
+	case verb != collective.ReduceScatter:
 		call.Invalid = checkAlike(dst, src)
 	case dst.buffer.Len > src.buffer.Len:
 		call.Invalid = fault.Invalid("dst has %d elements, and src only %d", dst.count(), src.count())
-	case coll.Overlap(dst.buffer, src.buffer):
+	case contract.Overlap(dst.buffer, src.buffer):
 		// Which part is this rank's own shows only when all have told their lengths.
 		offset := int(dst.buffer.Address() - src.buffer.Address())
 		call.Inside, call.Invalid = offset+1, checkApart(dst, src, min(max(offset, 0), src.buffer.Len-dst.buffer.Len))

@@ -4,20 +4,21 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
 )
 
 // Barrier returns when every rank has called it (MPI_Barrier).
 func Barrier(ctx context.Context, c *Comm) error {
 	if c != nil && c.quickPeers > 0 && ctx != nil {
-		return c.runPlain(ctx, &coll.Plain{Verb: coll.Barrier})
+		return c.runPlain(ctx, &coll.Plain{Verb: collective.Barrier})
 	}
-	return c.collective(ctx, &coll.Call{Verb: coll.Barrier, Shape: coll.Barrier})
+	return c.collective(ctx, &coll.Call{Verb: collective.Barrier, Shape: collective.Barrier})
 }
 
 // Bcast copies the root's buf to that of every other rank (MPI_Bcast).
 func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Bcast, buf, buf, 0, root) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Bcast, buf, buf, 0, root) {
 		return c.runPlain(ctx, p)
 	}
 	o := host(buf)
@@ -27,107 +28,107 @@ func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 // Gather puts each rank's src, in rank order, into the root's dst, which is Size times as
 // long (MPI_Gather).
 func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Gather, dst, src, 0, root) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Gather, dst, src, 0, root) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.copyParts(ctx, coll.Gather, &d, &s, root)
+	return c.copyParts(ctx, collective.Gather, &d, &s, root)
 }
 
 // Scatter gives each rank's dst its part of the root's src, which is Size times as long
 // (MPI_Scatter).
 func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Scatter, dst, src, 0, root) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Scatter, dst, src, 0, root) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.copyParts(ctx, coll.Scatter, &d, &s, root)
+	return c.copyParts(ctx, collective.Scatter, &d, &s, root)
 }
 
 // Allgather puts each rank's src, in rank order, into every rank's dst, which is Size times
 // as long (MPI_Allgather).
 func Allgather[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Allgather, dst, src, 0, 0) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Allgather, dst, src, 0, 0) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.copyParts(ctx, coll.Allgather, &d, &s, 0)
+	return c.copyParts(ctx, collective.Allgather, &d, &s, 0)
 }
 
 // Alltoall cuts src and dst into Size parts each, and copies part j of rank i's src to part i
 // of rank j's dst (MPI_Alltoall).
 func Alltoall[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Alltoall, dst, src, 0, 0) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Alltoall, dst, src, 0, 0) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.copyParts(ctx, coll.Alltoall, &d, &s, 0)
+	return c.copyParts(ctx, collective.Alltoall, &d, &s, 0)
 }
 
 // Reduce combines every rank's src with op, element by element, into the root's dst
 // (MPI_Reduce).
 func Reduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Reduce, dst, src, op, root) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Reduce, dst, src, op, root) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.reduce(ctx, coll.Reduce, &d, &s, op, root)
+	return c.reduce(ctx, collective.Reduce, &d, &s, op, root)
 }
 
 // Allreduce combines every rank's src with op, element by element, into every rank's dst
 // (MPI_Allreduce). All ranks get the same bits.
 func Allreduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Allreduce, dst, src, op, 0) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Allreduce, dst, src, op, 0) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.reduce(ctx, coll.Allreduce, &d, &s, op, 0)
+	return c.reduce(ctx, collective.Allreduce, &d, &s, op, 0)
 }
 
 // AllreduceOne is [Allreduce] of a single value.
 func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error) {
 	var result T
-	seq, err := c.begin(ctx, coll.Allreduce)
+	seq, err := c.begin(ctx, collective.Allreduce)
 	if err != nil {
 		return result, err
 	}
 	dstWord, srcWord := c.group.Words()
 	dst, src := elem.FromBytes[T](dstWord)[:1], elem.FromBytes[T](srcWord)[:1]
 	src[0] = x
-	if p := new(coll.Plain); plain(ctx, c, p, coll.Allreduce, dst, src, op, 0) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.Allreduce, dst, src, op, 0) {
 		err = c.group.Quick(ctx, p)
 	} else {
 		d, s := host(dst), host(src)
-		call := c.reduction(coll.Allreduce, &d, &s, op, 0)
+		call := c.reduction(collective.Allreduce, &d, &s, op, 0)
 		err = c.group.Step(ctx, &call)
 	}
 	if err == nil {
 		result = dst[0]
 	}
-	return result, c.end(coll.Allreduce, seq, err)
+	return result, c.end(collective.Allreduce, seq, err)
 }
 
 // ReduceScatter combines every rank's src with op, and gives each rank's dst the next
 // len(dst) elements of the result (MPI_Reduce_scatter). The ranks' dst may differ in length,
 // and together are as long as src.
 func ReduceScatter[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	if p := new(coll.Plain); plain(ctx, c, p, coll.ReduceScatter, dst, src, op, 0) {
+	if p := new(coll.Plain); plain(ctx, c, p, collective.ReduceScatter, dst, src, op, 0) {
 		return c.runPlain(ctx, p)
 	}
 	d, s := host(dst), host(src)
-	return c.reduce(ctx, coll.ReduceScatter, &d, &s, op, 0)
+	return c.reduce(ctx, collective.ReduceScatter, &d, &s, op, 0)
 }
 
 // Scan combines the src of ranks 0 to this one with op, element by element, into dst
 // (MPI_Scan).
 func Scan[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	d, s := host(dst), host(src)
-	return c.reduce(ctx, coll.Scan, &d, &s, op, 0)
+	return c.reduce(ctx, collective.Scan, &d, &s, op, 0)
 }
 
 // Exscan is [Scan] without this rank's own src (MPI_Exscan). On rank 0 it leaves dst as it
 // is.
 func Exscan[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
 	d, s := host(dst), host(src)
-	return c.reduce(ctx, coll.Exscan, &d, &s, op, 0)
+	return c.reduce(ctx, collective.Exscan, &d, &s, op, 0)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/engine"
 )
 
@@ -86,8 +87,8 @@ func (c *Comm) Transport(peer int) string {
 // Dup returns a communicator with the same ranks, whose messages never meet those of c
 // (MPI_Comm_dup). It is a collective.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	return c.derive(ctx, coll.Dup, func() (*engine.Group, error) {
-		return c.context.Group(), c.group.Step(ctx, &coll.Call{Verb: coll.Dup, Shape: coll.Barrier})
+	return c.derive(ctx, collective.Dup, func() (*engine.Group, error) {
+		return c.context.Group(), c.group.Step(ctx, &coll.Call{Verb: collective.Dup, Shape: collective.Barrier})
 	})
 }
 
@@ -95,12 +96,12 @@ func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
 // their keys and then of their ranks (MPI_Comm_split). It is a collective. For a negative
 // color it returns nil.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
-	return c.derive(ctx, coll.Split, func() (*engine.Group, error) {
+	return c.derive(ctx, collective.Split, func() (*engine.Group, error) {
 		type wish struct{ color, key, rank int64 }
 		wishes := make([]wish, c.Size())
 		wishes[c.Rank()] = wish{int64(color), int64(key), int64(c.Rank())}
 		all, own := host(wishes), host(wishes[c.Rank():][:1])
-		call := coll.Call{Verb: coll.Split, Shape: coll.Allgather, Dst: all.buffer, Src: own.buffer, Unit: own.size, Type: own.typ}
+		call := coll.Call{Verb: collective.Split, Shape: collective.Allgather, Dst: all.buffer, Src: own.buffer, Unit: own.size, Type: own.typ}
 		if err := c.group.Step(ctx, &call); err != nil || color < 0 {
 			return nil, err
 		}
@@ -115,7 +116,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 }
 
 // derive makes a communicator of the members that a collective agrees on, or nil.
-func (c *Comm) derive(ctx context.Context, verb coll.Verb, agree func() (*engine.Group, error)) (*Comm, error) {
+func (c *Comm) derive(ctx context.Context, verb collective.Verb, agree func() (*engine.Group, error)) (*Comm, error) {
 	seq, err := c.begin(ctx, verb)
 	if err != nil {
 		return nil, err

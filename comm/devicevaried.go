@@ -4,38 +4,38 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/device"
+	"github.com/gorun/gorun/internal/collective"
 )
 
 // GathervDevice is [Gatherv] in GPU memory.
 func GathervDevice[T any](ctx context.Context, c *Comm, dst []device.Slice[T], src device.Slice[T], root int) error {
-	return c.vary(ctx, coll.Gatherv, coll.Gather, deviceParts(dst), devicePart(src), root)
+	return c.vary(ctx, collective.Gatherv, collective.Gather, deviceParts(dst), devicePart(src), root)
 }
 
 // ScattervDevice is [Scatterv] in GPU memory.
 func ScattervDevice[T any](ctx context.Context, c *Comm, dst device.Slice[T], src []device.Slice[T], root int) error {
-	return c.vary(ctx, coll.Scatterv, coll.Scatter, devicePart(dst), deviceParts(src), root)
+	return c.vary(ctx, collective.Scatterv, collective.Scatter, devicePart(dst), deviceParts(src), root)
 }
 
 // AllgathervDevice is [Allgatherv] in GPU memory.
 func AllgathervDevice[T any](ctx context.Context, c *Comm, dst []device.Slice[T], src device.Slice[T]) error {
-	return c.vary(ctx, coll.Allgatherv, coll.Allgather, deviceParts(dst), devicePart(src), 0)
+	return c.vary(ctx, collective.Allgatherv, collective.Allgather, deviceParts(dst), devicePart(src), 0)
 }
 
 // AlltoallvDevice is [Alltoallv] in GPU memory.
 func AlltoallvDevice[T any](ctx context.Context, c *Comm, dst, src []device.Slice[T]) error {
-	return c.vary(ctx, coll.Alltoallv, coll.Alltoall, deviceParts(dst), deviceParts(src), 0)
+	return c.vary(ctx, collective.Alltoallv, collective.Alltoall, deviceParts(dst), deviceParts(src), 0)
 }
 
 // GathervNewDevice is [GathervNew] into new memory of d. The caller frees each slice.
 func GathervNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, src device.Slice[T], root int) ([]device.Slice[T], error) {
-	return varyNewDevice[T](ctx, c, d, coll.GathervNew, coll.Gather, devicePart(src), root)
+	return varyNewDevice[T](ctx, c, d, collective.GathervNew, collective.Gather, devicePart(src), root)
 }
 
 // ScattervNewDevice is [ScattervNew] into new memory of d, which the caller frees.
 func ScattervNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, src []device.Slice[T], root int) (device.Slice[T], error) {
-	dst, err := varyNewDevice[T](ctx, c, d, coll.ScattervNew, coll.Scatter, deviceParts(src), root)
+	dst, err := varyNewDevice[T](ctx, c, d, collective.ScattervNew, collective.Scatter, deviceParts(src), root)
 	if err != nil {
 		return device.Slice[T]{}, err
 	}
@@ -44,12 +44,12 @@ func ScattervNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, sr
 
 // AllgathervNewDevice is [AllgathervNew] into new memory of d. The caller frees each slice.
 func AllgathervNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, src device.Slice[T]) ([]device.Slice[T], error) {
-	return varyNewDevice[T](ctx, c, d, coll.AllgathervNew, coll.Allgather, devicePart(src), 0)
+	return varyNewDevice[T](ctx, c, d, collective.AllgathervNew, collective.Allgather, devicePart(src), 0)
 }
 
 // AlltoallvNewDevice is [AlltoallvNew] into new memory of d. The caller frees each slice.
 func AlltoallvNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, src []device.Slice[T]) ([]device.Slice[T], error) {
-	return varyNewDevice[T](ctx, c, d, coll.AlltoallvNew, coll.Alltoall, deviceParts(src), 0)
+	return varyNewDevice[T](ctx, c, d, collective.AlltoallvNew, collective.Alltoall, deviceParts(src), 0)
 }
 
 func deviceParts[T any](s []device.Slice[T]) parts {
@@ -60,8 +60,8 @@ func devicePart[T any](s device.Slice[T]) parts {
 	return parts{none: host[T](nil), n: 1, only: onDevice(s)}
 }
 
-func varyNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, verb, shape coll.Verb, src parts, root int) ([]device.Slice[T], error) {
-	if src.none.err == nil && (shape != coll.Gather || root == c.Rank()) {
+func varyNewDevice[T any](ctx context.Context, c *Comm, d *device.Device, verb, shape collective.Verb, src parts, root int) ([]device.Slice[T], error) {
+	if src.none.err == nil && (shape != collective.Gather || root == c.Rank()) {
 		_, src.none.err = device.Alloc[T](d, 0) // a bad d is then told to the other ranks in time
 	}
 	var made []device.Slice[T]

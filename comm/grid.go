@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -31,10 +31,10 @@ func (c *Comm) Grid(ctx context.Context, dims []int, periodic []bool) (*Grid, er
 		invalid = fault.Invalid("dims has %d elements and periodic has %d; they need the same", len(dims), len(periodic))
 	}
 	var err error
-	g.Comm, err = c.derive(ctx, coll.Grid, func() (*engine.Group, error) {
+	g.Comm, err = c.derive(ctx, collective.Grid, func() (*engine.Group, error) {
 		var wrong error
 		g.dims, wrong = completeDims(dims, c.Size())
-		return c.context.Group(), c.group.Agree(ctx, coll.Grid, fmt.Sprint("dims ", g.dims, " and periodic ", g.periodic), cmp.Or(invalid, wrong))
+		return c.context.Group(), c.group.Agree(ctx, collective.Grid, fmt.Sprint("dims ", g.dims, " and periodic ", g.periodic), cmp.Or(invalid, wrong))
 	})
 	if err != nil {
 		return nil, err
@@ -190,8 +190,8 @@ func (g *Grid) Sub(ctx context.Context, keep ...int) (*Grid, error) {
 	ctx, invalid := usable(ctx)
 	sub := new(Grid)
 	var err error
-	sub.Comm, err = g.comm().derive(ctx, coll.Sub, func() (*engine.Group, error) {
-		if err := g.group.Agree(ctx, coll.Sub, fmt.Sprint("keep ", keep), cmp.Or(invalid, g.checkDims(keep...))); err != nil {
+	sub.Comm, err = g.comm().derive(ctx, collective.Sub, func() (*engine.Group, error) {
+		if err := g.group.Agree(ctx, collective.Sub, fmt.Sprint("keep ", keep), cmp.Or(invalid, g.checkDims(keep...))); err != nil {
 			return nil, err
 		}
 		own := g.Coords(g.Rank())

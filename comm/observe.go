@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/trace"
 )
@@ -30,7 +31,7 @@ func (c *Comm) observe() {
 	c.observer, c.group.Load, c.quickPeers = o, &o.load, 0
 }
 
-func (o *observer) begin(verb coll.Verb, seq uint64) {
+func (o *observer) begin(verb collective.Verb, seq uint64) {
 	o.load = coll.Load{}
 	o.lane = o.Begin(trace.Call{Team: o.team, Event: trace.Event{
 		Call: verb.String(), Comm: o.context.Name, Number: seq, Path: o.path, Peer: trace.None, Tag: trace.None,

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -49,13 +50,13 @@ type variation struct {
 var variations = sync.Pool{New: func() any { return new(variation) }}
 
 // vary is any …v call.
-func (c *Comm) vary(ctx context.Context, verb, shape coll.Verb, dst, src parts, root int) error {
+func (c *Comm) vary(ctx context.Context, verb, shape collective.Verb, dst, src parts, root int) error {
 	return c.steps(ctx, verb, func(ctx context.Context, invalid error) error {
 		return c.varyStep(ctx, verb, shape, &dst, &src, root, invalid)
 	})
 }
 
-func (c *Comm) varyStep(ctx context.Context, verb, shape coll.Verb, dst, src *parts, root int, invalid error) error {
+func (c *Comm) varyStep(ctx context.Context, verb, shape collective.Verb, dst, src *parts, root int, invalid error) error {
 	v, _ := variations.Get().(*variation)
 	defer func() {
 		clear(v.Dst)
@@ -76,21 +77,21 @@ func (c *Comm) varyStep(ctx context.Context, verb, shape coll.Verb, dst, src *pa
 func (v *variation) arrange(dst, src *parts, self int) error {
 	from, to := v.Dst, v.Src // the ranks that this one deals with
 	switch v.Shape {
-	case coll.Gather:
+	case collective.Gather:
 		if to = to[v.Root:][:1]; self != v.Root {
 			from = nil
 		}
-	case coll.Scatter:
+	case collective.Scatter:
 		if from = from[v.Root:][:1]; self != v.Root {
 			to = nil
 		}
-	case coll.Allgather:
+	case collective.Allgather:
 		to = to[:1]
 	}
 	if err := fill(to, src, "src"); err != nil {
 		return err
 	}
-	for rank := 1; v.Shape == coll.Allgather && rank < len(v.Src); rank++ {
+	for rank := 1; v.Shape == collective.Allgather && rank < len(v.Src); rank++ {
 		v.Src[rank] = v.Src[0]
 	}
 	if dst.make == nil {
@@ -99,7 +100,7 @@ func (v *variation) arrange(dst, src *parts, self int) error {
 		}
 		return v.checkExtents(self)
 	}
-	v.Make = maker(from, dst.make, dst.none.size, v.Shape == coll.Scatter, v.Root)
+	v.Make = maker(from, dst.make, dst.none.size, v.Shape == collective.Scatter, v.Root)
 	return nil
 }
 
@@ -161,7 +162,7 @@ func (v *variation) checkExtents(self int) error {
 	}
 	for rank, src := range v.Src {
 		inPlace := src.Address() == v.Dst[rank].Address() && src.Len == v.Dst[rank].Len
-		if rank == self && !inPlace || rank != self && v.Shape != coll.Allgather && (v.Shape != coll.Alltoall || !inPlace) {
+		if rank == self && !inPlace || rank != self && v.Shape != collective.Allgather && (v.Shape != collective.Alltoall || !inPlace) {
 			add(src, false)
 		}
 	}

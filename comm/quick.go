@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
@@ -18,10 +19,10 @@ func (c *Comm) quick(ctx context.Context, typ elem.Type, size uintptr, peer, tag
 
 // plain fills in p for a collective in host memory, and reports whether its arguments are
 // plainly good. If not, the general path works out what to do, or what to say.
-func plain[T any](ctx context.Context, c *Comm, p *coll.Plain, verb coll.Verb, dst, src []T, op Op, root int) bool {
+func plain[T any](ctx context.Context, c *Comm, p *coll.Plain, verb collective.Verb, dst, src []T, op Op, root int) bool {
 	p.Verb, p.Op, p.Root, p.Type, p.Dst, p.Src = verb, elem.Op(op), root, elem.Of[T](), elem.AsBytes(dst), elem.AsBytes(src)
 	return c != nil && uint(root) < uint(c.quickPeers) && ctx != nil && p.Type != 0 && len(p.Dst)+len(p.Src) > 0 &&
-		(verb != coll.Alltoall || len(src)%c.quickPeers == 0) && c.fits(p)
+		(verb != collective.Alltoall || len(src)%c.quickPeers == 0) && c.fits(p)
 }
 
 // fits sets p's unit, drops the buffer that this rank does not use, and reports whether the
@@ -33,21 +34,21 @@ func (c *Comm) fits(p *coll.Plain) bool {
 	apart := d >= s+uint64(src) || s >= d+uint64(dst)
 	p.Unit = src
 	switch verb := p.Verb; {
-	case verb >= coll.Reduce && !p.Type.Kind().Has(p.Op):
+	case verb >= collective.Reduce && !p.Type.Kind().Has(p.Op):
 		return false
-	case verb == coll.Allreduce || verb == coll.Reduce && isRoot:
+	case verb == collective.Allreduce || verb == collective.Reduce && isRoot:
 		return dst == src && (apart || d == s)
-	case verb == coll.Allgather || verb == coll.Gather && isRoot:
+	case verb == collective.Allgather || verb == collective.Gather && isRoot:
 		return dst == n*src && apart
-	case verb == coll.Alltoall:
+	case verb == collective.Alltoall:
 		p.Unit /= n
 		return dst == src && apart
-	case verb == coll.ReduceScatter:
+	case verb == collective.ReduceScatter:
 		return dst <= src && apart
-	case verb == coll.Scatter && isRoot:
+	case verb == collective.Scatter && isRoot:
 		p.Unit = dst
 		return src == n*dst && apart
-	case verb == coll.Scatter || verb == coll.Bcast && !isRoot:
+	case verb == collective.Scatter || verb == collective.Bcast && !isRoot:
 		p.Unit, p.Src = dst, nil
 	default:
 		p.Dst = nil

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/exact"
 	"github.com/gorun/gorun/internal/fault"
@@ -35,14 +36,14 @@ func AllreduceFunc[T any](ctx context.Context, c *Comm, dst, src []T, f func(a, 
 }
 
 func (c *Comm) reduceFunc(ctx context.Context, dst, src *operand, fold func(acc, next []byte)) error {
-	return c.steps(ctx, coll.AllreduceFunc, func(ctx context.Context, invalid error) error {
+	return c.steps(ctx, collective.AllreduceFunc, func(ctx context.Context, invalid error) error {
 		return c.foldStep(ctx, dst, src, fold, invalid)
 	})
 }
 
 func (c *Comm) foldStep(ctx context.Context, dst, src *operand, fold func(acc, next []byte), invalid error) error {
 	call := coll.Call{
-		Verb: coll.AllreduceFunc, Dst: dst.buffer, Src: src.buffer, Unit: src.buffer.Len, Type: src.typ,
+		Verb: collective.AllreduceFunc, Dst: dst.buffer, Src: src.buffer, Unit: src.buffer.Len, Type: src.typ,
 		Invalid: cmp.Or(invalid, dst.err, src.err, checkAlike(dst, src)),
 	}
 	return c.group.FoldFunc(ctx, &call, src.size, fold)
@@ -52,16 +53,16 @@ func (c *Comm) foldStep(ctx context.Context, dst, src *operand, fold func(acc, n
 // index (MPI_Allreduce with MPI_MINLOC). Among ties, the least loc wins. As with [Min], a NaN
 // beats every number, and −0 is less than 0. For whole arrays, use [AllreduceFunc].
 func MinLoc[T Number](ctx context.Context, c *Comm, x T, loc int) (T, int, error) {
-	return locate(ctx, c, coll.MinLoc, Min, x, loc)
+	return locate(ctx, c, collective.MinLoc, Min, x, loc)
 }
 
 // MaxLoc is [MinLoc] for the greatest x (MPI_Allreduce with MPI_MAXLOC). Among ties, the least
 // loc wins.
 func MaxLoc[T Number](ctx context.Context, c *Comm, x T, loc int) (T, int, error) {
-	return locate(ctx, c, coll.MaxLoc, Max, x, loc)
+	return locate(ctx, c, collective.MaxLoc, Max, x, loc)
 }
 
-func locate[T Number](ctx context.Context, c *Comm, verb coll.Verb, op Op, x T, loc int) (best T, at int, err error) {
+func locate[T Number](ctx context.Context, c *Comm, verb collective.Verb, op Op, x T, loc int) (best T, at int, err error) {
 	err = c.steps(ctx, verb, func(ctx context.Context, invalid error) error {
 		found, err := stepOne(ctx, c, verb, x, op, invalid)
 		if err != nil {
@@ -95,12 +96,16 @@ func isNaN(kind elem.Kind, x []byte) bool {
 }
 
 // All reports whether x is true on every rank (MPI_Allreduce with MPI_LAND).
-func All(ctx context.Context, c *Comm, x bool) (bool, error) { return c.vote(ctx, coll.All, And, x) }
+func All(ctx context.Context, c *Comm, x bool) (bool, error) {
+	return c.vote(ctx, collective.All, And, x)
+}
 
 // Any reports whether x is true on some rank (MPI_Allreduce with MPI_LOR).
-func Any(ctx context.Context, c *Comm, x bool) (bool, error) { return c.vote(ctx, coll.Any, Or, x) }
+func Any(ctx context.Context, c *Comm, x bool) (bool, error) {
+	return c.vote(ctx, collective.Any, Or, x)
+}
 
-func (c *Comm) vote(ctx context.Context, verb coll.Verb, op Op, x bool) (bool, error) {
+func (c *Comm) vote(ctx context.Context, verb collective.Verb, op Op, x bool) (bool, error) {
 	var bit uint8
 	if x {
 		bit = 1
@@ -113,7 +118,7 @@ func (c *Comm) vote(ctx context.Context, verb coll.Verb, op Op, x bool) (bool, e
 }
 
 // stepOne is AllreduceOne as a step of another collective.
-func stepOne[T Number](ctx context.Context, c *Comm, verb coll.Verb, x T, op Op, invalid error) (result T, err error) {
+func stepOne[T Number](ctx context.Context, c *Comm, verb collective.Verb, x T, op Op, invalid error) (result T, err error) {
 	dstWord, srcWord := c.group.Words()
 	dst, src := elem.FromBytes[T](dstWord)[:1], elem.FromBytes[T](srcWord)[:1]
 	src[0] = x
@@ -124,8 +129,8 @@ func stepOne[T Number](ctx context.Context, c *Comm, verb coll.Verb, x T, op Op,
 	return result, err
 }
 
-func (c *Comm) allreduceStep(ctx context.Context, verb coll.Verb, dst, src *operand, op Op, invalid error) error {
-	call := c.reduction(coll.Allreduce, dst, src, op, 0)
+func (c *Comm) allreduceStep(ctx context.Context, verb collective.Verb, dst, src *operand, op Op, invalid error) error {
+	call := c.reduction(collective.Allreduce, dst, src, op, 0)
 	call.Verb, call.Invalid = verb, cmp.Or(invalid, call.Invalid)
 	return c.group.Step(ctx, &call)
 }
@@ -137,7 +142,7 @@ func (c *Comm) allreduceStep(ctx context.Context, verb coll.Verb, dst, src *oper
 func SumExact(ctx context.Context, c *Comm, x []float64) (float64, error) {
 	var sum exact.Sum
 	sum.Add(x)
-	if err := c.sumWords(ctx, coll.SumExact, sum.Words(), nil); err != nil {
+	if err := c.sumWords(ctx, collective.SumExact, sum.Words(), nil); err != nil {
 		return 0, err
 	}
 	return sum.Round(), nil
@@ -152,7 +157,7 @@ func DotExact(ctx context.Context, c *Comm, x, y []float64) (float64, error) {
 	} else {
 		invalid = fault.Invalid("x has %d elements and y has %d; they need the same", len(x), len(y))
 	}
-	if err := c.sumWords(ctx, coll.DotExact, dot.Words(), invalid); err != nil {
+	if err := c.sumWords(ctx, collective.DotExact, dot.Words(), invalid); err != nil {
 		return 0, err
 	}
 	return dot.Round(), nil
@@ -161,7 +166,7 @@ func DotExact(ctx context.Context, c *Comm, x, y []float64) (float64, error) {
 // spareWords carry a sum between the ranks, so that it can itself stay on the stack.
 var spareWords = sync.Pool{New: func() any { return new([exact.DotWords]int64) }}
 
-func (c *Comm) sumWords(ctx context.Context, verb coll.Verb, words []int64, wrong error) error {
+func (c *Comm) sumWords(ctx context.Context, verb collective.Verb, words []int64, wrong error) error {
 	spare, _ := spareWords.Get().(*[exact.DotWords]int64)
 	defer spareWords.Put(spare)
 	o := host(spare[:copy(spare[:], words)])

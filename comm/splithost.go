@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/engine"
 )
 
@@ -11,10 +12,10 @@ import (
 // (MPI_Comm_split_type with MPI_COMM_TYPE_SHARED). It is a collective.
 func (c *Comm) SplitHost(ctx context.Context) (*Comm, error) {
 	ctx, invalid := usable(ctx)
-	return c.derive(ctx, coll.SplitHost, func() (*engine.Group, error) {
+	return c.derive(ctx, collective.SplitHost, func() (*engine.Group, error) {
 		hostOf := func(rank int) int { return c.job.Resources.HostOf[c.WorldRank(rank)] }
 		members := c.subset(func(rank int) bool { return hostOf(rank) == hostOf(c.Rank()) })
-		return members, c.group.Step(ctx, &coll.Call{Verb: coll.SplitHost, Shape: coll.Barrier, Invalid: invalid})
+		return members, c.group.Step(ctx, &coll.Call{Verb: collective.SplitHost, Shape: collective.Barrier, Invalid: invalid})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
@@ -57,7 +58,7 @@ func (c *Comm) recvValue(ctx context.Context, v reflect.Value, source, tag int) 
 // error on all.
 func BcastValue[T any](ctx context.Context, c *Comm, v T, root int) (T, error) {
 	var result []T
-	err := c.values(ctx, coll.BcastValue, coll.Bcast, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), root)
+	err := c.values(ctx, collective.BcastValue, collective.Bcast, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), root)
 	return sole(result), err
 }
 
@@ -65,14 +66,14 @@ func BcastValue[T any](ctx context.Context, c *Comm, v T, root int) (T, error) {
 // (MPI_Gatherv).
 func GatherValue[T any](ctx context.Context, c *Comm, v T, root int) ([]T, error) {
 	var result []T
-	err := c.values(ctx, coll.GatherValue, coll.Gather, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), root)
+	err := c.values(ctx, collective.GatherValue, collective.Gather, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), root)
 	return result, err
 }
 
 // AllgatherValue returns a copy of every rank's v, in rank order (MPI_Allgatherv).
 func AllgatherValue[T any](ctx context.Context, c *Comm, v T) ([]T, error) {
 	var result []T
-	err := c.values(ctx, coll.AllgatherValue, coll.Allgather, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), 0)
+	err := c.values(ctx, collective.AllgatherValue, collective.Allgather, reflect.ValueOf(&result).Elem(), reflect.ValueOf([]T{v}), 0)
 	return result, err
 }
 
@@ -80,7 +81,7 @@ func AllgatherValue[T any](ctx context.Context, c *Comm, v T) ([]T, error) {
 // each rank (MPI_Scatterv).
 func ScatterValue[T any](ctx context.Context, c *Comm, values []T, root int) (T, error) {
 	var result []T
-	err := c.values(ctx, coll.ScatterValue, coll.Scatter, reflect.ValueOf(&result).Elem(), reflect.ValueOf(values), root)
+	err := c.values(ctx, collective.ScatterValue, collective.Scatter, reflect.ValueOf(&result).Elem(), reflect.ValueOf(values), root)
 	return sole(result), err
 }
 
@@ -92,12 +93,12 @@ func sole[T any](s []T) (v T) {
 }
 
 // values is any …Value collective. dst and src are slices, and dst is set only on success.
-func (c *Comm) values(ctx context.Context, verb, shape coll.Verb, dst, src reflect.Value, root int) error {
-	fromRoot := shape == coll.Bcast || shape == coll.Scatter
+func (c *Comm) values(ctx context.Context, verb, shape collective.Verb, dst, src reflect.Value, root int) error {
+	fromRoot := shape == collective.Bcast || shape == collective.Scatter
 	var out []operand
 	var wrong error
 	if !fromRoot || c.Rank() == root {
-		if shape == coll.Scatter && src.Len() != c.Size() {
+		if shape == collective.Scatter && src.Len() != c.Size() {
 			wrong = fault.Invalid("values has %d elements, and needs one for each of the %d ranks", src.Len(), c.Size())
 		}
 		for i := 0; i < src.Len() && wrong == nil; i++ {
@@ -111,7 +112,7 @@ func (c *Comm) values(ctx context.Context, verb, shape coll.Verb, dst, src refle
 			return err
 		}
 		result := reflect.MakeSlice(dst.Type(), len(in), len(in))
-		closing := coll.Call{Verb: verb, Shape: coll.Barrier} // tells all of a rank that could not decode
+		closing := coll.Call{Verb: verb, Shape: collective.Barrier} // tells all of a rank that could not decode
 		for i := 0; i < len(in) && closing.Invalid == nil; i++ {
 			from := i
 			if fromRoot {
@@ -127,15 +128,15 @@ func (c *Comm) values(ctx context.Context, verb, shape coll.Verb, dst, src refle
 }
 
 // moveEncoded runs the steps that bring this rank its encoded values.
-func (c *Comm) moveEncoded(ctx context.Context, verb, shape coll.Verb, out []operand, root int, invalid error) ([][]byte, error) {
-	if shape != coll.Bcast {
+func (c *Comm) moveEncoded(ctx context.Context, verb, shape collective.Verb, out []operand, root int, invalid error) ([][]byte, error) {
+	if shape != collective.Bcast {
 		var in [][]byte
 		dst, src := newParts(&in), parts{none: asEncoded(nil), n: len(out), at: func(i int) operand { return out[i] }}
 		err := c.varyStep(ctx, verb, shape, &dst, &src, root, invalid)
 		return in, err
 	}
 	bcast := func(b []byte, invalid error) error {
-		call := coll.Call{Verb: verb, Shape: coll.Bcast, Dst: contract.Host(b), Unit: len(b), Type: elem.Bytes, Root: root, Invalid: invalid}
+		call := coll.Call{Verb: verb, Shape: collective.Bcast, Dst: contract.Host(b), Unit: len(b), Type: elem.Bytes, Root: root, Invalid: invalid}
 		if c.Rank() == root {
 			call.Dst, call.Src = contract.Buffer{}, call.Dst
 		}

@@ -4,44 +4,44 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/collective"
 )
 
 // Gatherv is [Gather] of parts that differ in length (MPI_Gatherv). The root's dst has a slice
 // for each rank, exactly as long as that rank's src. The slices may lie anywhere.
 func Gatherv[T any](ctx context.Context, c *Comm, dst [][]T, src []T, root int) error {
-	return c.vary(ctx, coll.Gatherv, coll.Gather, hostParts(dst), hostPart(src), root)
+	return c.vary(ctx, collective.Gatherv, collective.Gather, hostParts(dst), hostPart(src), root)
 }
 
 // Scatterv is [Scatter] of parts that differ in length (MPI_Scatterv). The root's src has a
 // slice for each rank, exactly as long as that rank's dst.
 func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) error {
-	return c.vary(ctx, coll.Scatterv, coll.Scatter, hostPart(dst), hostParts(src), root)
+	return c.vary(ctx, collective.Scatterv, collective.Scatter, hostPart(dst), hostParts(src), root)
 }
 
 // Allgatherv is [Allgather] of parts that differ in length (MPI_Allgatherv). dst has a slice
 // for each rank, exactly as long as that rank's src.
 func Allgatherv[T any](ctx context.Context, c *Comm, dst [][]T, src []T) error {
-	return c.vary(ctx, coll.Allgatherv, coll.Allgather, hostParts(dst), hostPart(src), 0)
+	return c.vary(ctx, collective.Allgatherv, collective.Allgather, hostParts(dst), hostPart(src), 0)
 }
 
 // Alltoallv copies src[j] of rank i to dst[i] of rank j, which is exactly as long
 // (MPI_Alltoallv). Nothing travels for an empty slice, so it also serves for exchanges among
 // neighbours. To work in place, pass the same slice for dst[j] and src[j].
 func Alltoallv[T any](ctx context.Context, c *Comm, dst, src [][]T) error {
-	return c.vary(ctx, coll.Alltoallv, coll.Alltoall, hostParts(dst), hostParts(src), 0)
+	return c.vary(ctx, collective.Alltoallv, collective.Alltoall, hostParts(dst), hostParts(src), 0)
 }
 
 // GathervNew is [Gatherv] into new slices, so the root need not know the counts (MPI_Gather of
 // them, then MPI_Gatherv). It returns nil on the other ranks.
 func GathervNew[T any](ctx context.Context, c *Comm, src []T, root int) ([][]T, error) {
-	return varyNew[T](ctx, c, coll.GathervNew, coll.Gather, hostPart(src), root)
+	return varyNew[T](ctx, c, collective.GathervNew, collective.Gather, hostPart(src), root)
 }
 
 // ScattervNew is [Scatterv] into a new slice, so only the root need know the counts
 // (MPI_Scatter of them, then MPI_Scatterv).
 func ScattervNew[T any](ctx context.Context, c *Comm, src [][]T, root int) ([]T, error) {
-	dst, err := varyNew[T](ctx, c, coll.ScattervNew, coll.Scatter, hostParts(src), root)
+	dst, err := varyNew[T](ctx, c, collective.ScattervNew, collective.Scatter, hostParts(src), root)
 	if err != nil {
 		return nil, err
 	}
@@ -51,13 +51,13 @@ func ScattervNew[T any](ctx context.Context, c *Comm, src [][]T, root int) ([]T,
 // AllgathervNew is [Allgatherv] into new slices (MPI_Allgather of the counts, then
 // MPI_Allgatherv).
 func AllgathervNew[T any](ctx context.Context, c *Comm, src []T) ([][]T, error) {
-	return varyNew[T](ctx, c, coll.AllgathervNew, coll.Allgather, hostPart(src), 0)
+	return varyNew[T](ctx, c, collective.AllgathervNew, collective.Allgather, hostPart(src), 0)
 }
 
 // AlltoallvNew is [Alltoallv] into new slices (MPI_Alltoall of the counts, then
 // MPI_Alltoallv).
 func AlltoallvNew[T any](ctx context.Context, c *Comm, src [][]T) ([][]T, error) {
-	return varyNew[T](ctx, c, coll.AlltoallvNew, coll.Alltoall, hostParts(src), 0)
+	return varyNew[T](ctx, c, collective.AlltoallvNew, collective.Alltoall, hostParts(src), 0)
 }
 
 func hostParts[T any](s [][]T) parts {
@@ -70,7 +70,7 @@ func hostParts[T any](s [][]T) parts {
 
 func hostPart[T any](s []T) parts { return parts{none: host[T](nil), n: 1, only: host(s)} }
 
-func varyNew[T any](ctx context.Context, c *Comm, verb, shape coll.Verb, src parts, root int) ([][]T, error) {
+func varyNew[T any](ctx context.Context, c *Comm, verb, shape collective.Verb, src parts, root int) ([][]T, error) {
 	var dst [][]T
 	if err := c.vary(ctx, verb, shape, newParts(&dst), src, root); err != nil {
 		return nil, err

@@ -80,3 +80,9 @@ type Space interface {
 	Stage(n int) ([]byte, error)
 	Unstage(b []byte)
 }
+
+// Overlap reports whether two contiguous buffers have a byte in common.
+func Overlap(a, b Buffer) bool {
+	return a.Len > 0 && b.Len > 0 && (a.Space == nil) == (b.Space == nil) &&
+		a.Address() < b.Address()+uint64(b.Len) && b.Address() < a.Address()+uint64(a.Len)
+}

@@ -3,6 +3,7 @@ package fabric
 import (
 	"sync"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/transport/gpuipc"
 )
 
@@ -15,7 +16,7 @@ func (j *joining) addDevices() (started func()) {
 	}
 	var starting sync.WaitGroup
 	starting.Add(1)
-	f.GPU = gpuipc.New(j.rank, func(peer int, note []byte) {
+	f.GPU = gpuipc.New(contract.Job{Rank: j.rank}, func(peer int, note []byte) {
 		starting.Wait()
 		f.Engine.Note(peer, note)
 	})
@@ -32,6 +33,6 @@ func (j *joining) addDevices() (started func()) {
 // addDevicesInProcess lets a rank's collectives work on the device memory of other ranks
 // in this process. They map nothing, so they have no notes to send.
 func (f *Fabric) addDevicesInProcess(rank int) {
-	f.GPU = gpuipc.New(rank, nil)
+	f.GPU = gpuipc.New(contract.Job{Rank: rank}, nil)
 	f.Resources.Device = f.GPU
 }

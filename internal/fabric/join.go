@@ -163,7 +163,7 @@ func (j *joining) connect() error {
 	var entrance door
 	if j.transports&viaShm != 0 && own.Identity != "" {
 		var err error
-		if entrance, err = openDoor(); err != nil {
+		if entrance, err = openDoor(j.rank); err != nil {
 			return err
 		}
 		defer func() { _ = entrance.Close() }()

@@ -8,11 +8,11 @@ import (
 
 type door = *shm.Door
 
-func openDoor() (door, error) { return shm.Listen() }
+func openDoor(rank int) (door, error) { return shm.Listen(contract.Job{Rank: rank}) }
 
 // shareMemory routes the ranks that have a door through shared memory.
 func (j *joining) shareMemory(entrance door, doors [][]byte) error {
-	link, err := entrance.Attach(j.ctx, j.rank, doors, j.singleCopy)
+	link, err := entrance.Attach(j.ctx, doors, j.singleCopy)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,6 @@ type door interface {
 	Close() error
 }
 
-func openDoor() (door, error) { return nil, errNotLinux }
+func openDoor(int) (door, error) { return nil, errNotLinux }
 
 func (*joining) shareMemory(door, [][]byte) error { return errNotLinux }

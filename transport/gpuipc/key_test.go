@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/gpu"
 )
@@ -21,7 +22,7 @@ func FuzzKey(f *testing.F) {
 		if k, ok := parseKey(text); ok && (!bytes.Equal(k.append(nil), text) || k.site == 0 || k.offset > k.size) {
 			t.Errorf("%x was taken for %v", text, k)
 		}
-		New(0, func(int, []byte) {}).Noted(1, text)
+		New(contract.Job{Rank: 0}, func(int, []byte) {}).Noted(1, text)
 	})
 }
 

@@ -33,8 +33,8 @@ var _ contract.Mapper = (*Mover)(nil)
 
 // New returns the Mover of a rank. It opens no driver. notify must pass a note to
 // Noted on a peer's Mover; it is never called from Expose or Conceal.
-func New(rank int, notify func(peer int, note []byte)) *Mover {
-	m := &Mover{rank: rank, settings: readSettings()}
+func New(job contract.Job, notify func(peer int, note []byte)) *Mover {
+	m := &Mover{rank: job.Rank, settings: readSettings()}
 	m.notices.notify = notify
 	m.handles.notices = &m.notices
 	m.handles.capacity, m.mappings.capacity = m.settings.handles, m.settings.mappings

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/gorun/gorun/internal/contract"
 )
 
 // The clock here is synctest's, so the waits are exact and take no time.
@@ -12,7 +14,7 @@ func TestFreeWaitsOnlyForPeersThatAnswer(t *testing.T) {
 		const delay = time.Second
 		var m *Mover
 		stopped := false
-		m = New(0, func(peer int, note []byte) {
+		m = New(contract.Job{Rank: 0}, func(peer int, note []byte) {
 			if peer == 1 || !stopped {
 				time.AfterFunc(delay, func() { m.Noted(peer, append([]byte{noteReturned}, note[1:]...)) })
 			}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(ownerVariable) == "" {
 		os.Exit(m.Run())
 	}
-	mover := New(1, nil)
+	mover := New(contract.Job{Rank: 1}, nil)
 	for i := range buffers {
 		s := must(gpu.Alloc[byte](must(gpu.Pick(0)), 2*size)).Slice(size, 2*size)
 		must(0, errors.Join(s.Fill(byte(i)), s.Stream().Wait()))
@@ -60,7 +60,7 @@ func startPeer(t *testing.T, capacity string) *peer {
 	input, output := must(owner.StdinPipe()), must(owner.StdoutPipe())
 	must(0, owner.Start())
 	p := &peer{t: t, sent: make(chan []byte, 1)}
-	p.Mover = New(0, func(_ int, note []byte) { p.sent <- note })
+	p.Mover = New(contract.Job{Rank: 0}, func(_ int, note []byte) { p.sent <- note })
 	t.Cleanup(func() {
 		if err := errors.Join(p.Close(), input.Close(), owner.Wait()); err != nil {
 			t.Error(err)

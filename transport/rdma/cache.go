@@ -212,7 +212,7 @@ func (c *cache) shed() (dropped bool) {
 	return dropped
 }
 
-func (c *cache) count(s *Stats) {
+func (c *cache) count(s *stats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.CacheHits, s.CacheMisses, s.CacheEvictions = c.hits, c.misses, c.evictions

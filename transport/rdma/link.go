@@ -41,7 +41,7 @@ type Link struct {
 	early   int // fragments that overtook an earlier one
 	shared  [sharedSlots]*fragment
 	alarm   alarm
-	stats   Stats
+	stats   stats
 	users   int   // calls that are using the queues without holding mu
 	failure error // the card cannot go on
 	closing bool
@@ -50,9 +50,9 @@ type Link struct {
 
 var _ contract.Link = (*Link)(nil)
 
-// Stats counts what a link has done. A frame counts as exactly one of Empty, Copied,
+// stats counts what a link has done. A frame counts as exactly one of Empty, Copied,
 // Packed and Shared, and may count as Inline or Reducing too.
-type Stats struct {
+type stats struct {
 	Empty    uint64 // frames without a body
 	Copied   uint64 // bodies copied into a fragment
 	Packed   uint64 // strided bodies gathered into a fragment
@@ -160,13 +160,13 @@ func (l *Link) Limits() contract.Limits {
 // Ready implements contract.Link. Only polling tells.
 func (l *Link) Ready() bool { return true }
 
-// Stats returns the counts so far.
-func (l *Link) Stats() Stats {
+// counts returns the counts so far.
+func (l *Link) counts() stats {
 	l.mu.Lock()
-	stats := l.stats
+	counts := l.stats
 	l.mu.Unlock()
-	l.cache.count(&stats)
-	return stats
+	l.cache.count(&counts)
+	return counts
 }
 
 // Close implements contract.Link. It may follow Open or Meet directly.

@@ -60,14 +60,14 @@ func TestEveryKindOfFragment(t *testing.T) {
 	standin.Use(t)
 	nodes := startAll(t, meetAll(t, 4))
 	root, b := nodes[0], nodes[1]
-	if got := root.Stats().Connections; got != 0 {
+	if got := root.counts().Connections; got != 0 {
 		t.Errorf("%d connections before the first frame", got)
 	}
 	for _, n := range nodes[1:] {
 		greet(root, n)
 	}
 	root.rested()
-	before, tiny, long := root.Stats(), noise(8), noise(classes[large].body)
+	before, tiny, long := root.counts(), noise(8), noise(classes[large].body)
 
 	root.send(1, nil, tiny, long)
 	b.expect(0, nil, tiny, long)
@@ -109,13 +109,13 @@ func TestEveryKindOfFragment(t *testing.T) {
 	root.rested()
 	b.rested()
 
-	after := root.Stats()
+	after := root.counts()
 	for kind, count := range map[string][2]uint64{
 		"empty":    {after.Empty - before.Empty, uint64(1 + len(many))},
 		"copied":   {after.Copied - before.Copied, 4},
 		"packed":   {after.Packed, 1},
 		"shared":   {after.Shared, 2},
-		"reducing": {b.Stats().Reducing, 1},
+		"reducing": {b.counts().Reducing, 1},
 		"read":     {after.Reads, 2},
 		"write":    {after.Writes, 1},
 	} {
@@ -126,7 +126,7 @@ func TestEveryKindOfFragment(t *testing.T) {
 	if got := after.Inline - before.Inline; root.inline == inlineLimit && got < uint64(2+len(many)) {
 		t.Errorf("only %d frames were inline", got)
 	}
-	if b.Stats().Credits == 0 {
+	if b.counts().Credits == 0 {
 		t.Error("no empty fragment returned credit")
 	}
 }
@@ -153,7 +153,7 @@ func TestManyPeers(t *testing.T) {
 		}
 	}
 	for _, n := range nodes {
-		if n.rested(); n.Stats().Loans == 0 {
+		if n.rested(); n.counts().Loans == 0 {
 			t.Errorf("rank %d lent no credit", n.job.Rank)
 		}
 	}

@@ -61,7 +61,7 @@ func TestCacheRemembersLiveHeapBuffers(t *testing.T) {
 		use(t, a, part)
 		runtime.GC()
 	}
-	if s := a.Stats(); s.CacheMisses != 2 || s.CacheHits != 3 || s.Pinned != 1<<20 {
+	if s := a.counts(); s.CacheMisses != 2 || s.CacheHits != 3 || s.Pinned != 1<<20 {
 		t.Errorf("want 2 misses, 3 hits and 1 MiB pinned: %+v", s)
 	}
 	runtime.KeepAlive(buf)
@@ -75,7 +75,7 @@ func TestCacheKeepsNoGarbage(t *testing.T) {
 	use(t, a, buf[100:])
 	eventually(t, "the release of a dead buffer", func() bool {
 		runtime.GC()
-		return object.Value() == nil && a.Stats().Pinned == 0
+		return object.Value() == nil && a.counts().Pinned == 0
 	})
 }
 
@@ -101,7 +101,7 @@ func TestCacheMissesOnAReusedAddress(t *testing.T) {
 		a.cache.mu.Unlock()
 		runtime.GC()
 	}
-	if hits := a.Stats().CacheHits; hits != 0 {
+	if hits := a.counts().CacheHits; hits != 0 {
 		t.Errorf("%d new buffers were taken for dead ones", hits)
 	}
 }
@@ -115,7 +115,7 @@ func TestCacheForgetsOtherMemory(t *testing.T) {
 		use(t, a, buf)
 		use(t, a, buf)
 	}
-	if s := a.Stats(); s.Uncached != 4 || s.CacheHits != 0 || s.Pinned != 0 {
+	if s := a.counts(); s.Uncached != 4 || s.CacheHits != 0 || s.Pinned != 0 {
 		t.Errorf("want 4 registrations, and none left: %+v", s)
 	}
 }
@@ -139,7 +139,7 @@ func TestCacheEvictsOnlyWhatIsIdle(t *testing.T) {
 		t.Error("the buffer that stayed exposed was read wrongly")
 	}
 	a.Host().Conceal(key)
-	if s := a.Stats(); s.CacheEvictions != cacheEntries+1 || len(a.cache.live) != cacheEntries {
+	if s := a.counts(); s.CacheEvictions != cacheEntries+1 || len(a.cache.live) != cacheEntries {
 		t.Errorf("%d registrations are left: %+v", len(a.cache.live), s)
 	}
 	runtime.KeepAlive(kept)
@@ -244,7 +244,7 @@ func TestDeviceMemory(t *testing.T) {
 		t.Error("memory out of reach was exposed")
 	}
 	a.Device().Conceal(key)
-	if pinned := a.Stats().Pinned + b.Stats().Pinned; pinned != 0 {
+	if pinned := a.counts().Pinned + b.counts().Pinned; pinned != 0 {
 		t.Errorf("%d bytes of device memory stay registered", pinned)
 	}
 }
@@ -311,7 +311,7 @@ func TestPullFromASilentPeer(t *testing.T) {
 		result, want := make(chan error), fault.ErrRankGone
 		go func() { result <- a.Host().Pull(1, key, 0, contract.Host(make([]byte, 100))) }()
 		if retryMs > 20 {
-			eventually(t, "the read", func() bool { return a.Stats().Reads > 0 })
+			eventually(t, "the read", func() bool { return a.counts().Reads > 0 })
 			check(t, a.Close())
 			want = errClosed
 		}

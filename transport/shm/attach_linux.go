@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 )
 
@@ -27,15 +28,18 @@ import (
 const rightsPerMessage = 250
 
 // Door is where a rank would hand out the memory, should it be its host's first.
-type Door struct{ listener *net.UnixListener }
+type Door struct {
+	rank     int
+	listener *net.UnixListener
+}
 
 // Listen opens a door. The caller closes it.
-func Listen() (*Door, error) {
+func Listen(job contract.Job) (*Door, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@gorun-" + rand.Text()})
 	if err != nil {
 		return nil, err
 	}
-	return &Door{listener}, nil
+	return &Door{job.Rank, listener}, nil
 }
 
 // Card returns what the other ranks of this host need to know.
@@ -46,9 +50,9 @@ func (d *Door) Card() []byte {
 // Close closes the door. Links made through it live on.
 func (d *Door) Close() error { return d.listener.Close() }
 
-// Attach joins world rank self to the ranks that have a card, which is indexed by
+// Attach joins the door's rank to the ranks that have a card, which is indexed by
 // world rank. singleCopy allows copies between the processes' own memory.
-func (d *Door) Attach(ctx context.Context, self int, cards [][]byte, singleCopy bool) (*Link, error) {
+func (d *Door) Attach(ctx context.Context, cards [][]byte, singleCopy bool) (*Link, error) {
 	l := &Link{index: make([]int32, len(cards)), lock: -1, poke: make(chan struct{}, 1), stop: make(chan struct{})}
 	for rank, card := range cards {
 		if len(card) > 4 {
@@ -60,7 +64,7 @@ func (d *Door) Attach(ctx context.Context, self int, cards [][]byte, singleCopy 
 	if len(l.peers) > maxRanks {
 		return nil, fmt.Errorf("%d ranks on one host are more than the limit of %d", len(l.peers), maxRanks)
 	}
-	if l.self = int(l.index[self]); singleCopy {
+	if l.self = int(l.index[d.rank]); singleCopy {
 		l.admitSiblings()
 	}
 	if l.self == 0 {

@@ -26,7 +26,7 @@ func doors(t *testing.T, n int) ([]*Door, [][]byte) {
 	t.Helper()
 	all, cards := make([]*Door, n), make([][]byte, n)
 	for rank := range all {
-		door, err := Listen()
+		door, err := Listen(contract.Job{Rank: rank})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -42,7 +42,7 @@ func attach(t *testing.T, n int) []*Link {
 	var attaching sync.WaitGroup
 	for rank, door := range all {
 		attaching.Go(func() {
-			links[rank], errs[rank] = door.Attach(t.Context(), rank, cards, true)
+			links[rank], errs[rank] = door.Attach(t.Context(), cards, true)
 			_ = door.Close()
 		})
 	}
@@ -227,7 +227,7 @@ func TestAProcessThatIsNoRankGetsNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		_, err := all[0].Attach(ctx, 0, cards, true)
+		_, err := all[0].Attach(ctx, cards, true)
 		done <- err
 	}()
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: string(cards[0][4:])})

@@ -1,4 +1,5 @@
-package coll
+// Package collective names the collectives, for packages comm and coll.
+package collective
 
 // Verb is the name of a collective, as its caller knows it.
 type Verb uint8
