@@ -3,10 +3,11 @@ module github.com/gorun/gorun
 go 1.26.0
 
 require (
-	github.com/ebitengine/purego v0.11.3 // indirect
-	github.com/hashicorp/golang-lru/v2 v2.0.7 // indirect
-	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
-	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
-	gonum.org/v1/gonum v0.18.0 // indirect
+	github.com/ebitengine/purego v0.11.3
+	github.com/hashicorp/golang-lru/v2 v2.0.7
+	github.com/vmihailenco/msgpack/v5 v5.4.1
+	golang.org/x/sys v0.51.0
+	gonum.org/v1/gonum v0.18.0
 )
+
+require github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
