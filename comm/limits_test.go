@@ -39,6 +39,9 @@ func TestTheDeepestStart(t *testing.T) {
 }
 
 func TestTheMostCommunicators(t *testing.T) {
+	if testing.Short() {
+		t.Skip("filling every seat is left out with -short")
+	}
 	for _, s := range settings.All {
 		if s.Name != "shm" {
 			continue
