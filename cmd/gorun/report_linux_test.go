@@ -1,8 +1,10 @@
 package main
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -79,7 +81,13 @@ func place(t *testing.T, comment string) string {
 	source, err := os.ReadFile("testdata/stuck/main.go")
 	check(t, err)
 	before, _, _ := strings.Cut(string(source), " // "+comment+"\n")
-	return fmt.Sprintf("at testdata/stuck/main.go:%d in main.", strings.Count(before, "\n")+1)
+	built, err := buildinfo.ReadFile(stuckPath)
+	check(t, err)
+	dir := "testdata/stuck"
+	if slices.Contains(built.Settings, debug.BuildSetting{Key: "-trimpath", Value: "true"}) {
+		dir = built.Path // the program does not know where its source lies
+	}
+	return fmt.Sprintf("at %s/main.go:%d in main.", dir, strings.Count(before, "\n")+1)
 }
 
 func TestHangReport(t *testing.T) {
