@@ -28,7 +28,7 @@ func Unpack(t testing.TB, sources fs.FS, header, debianPackage string) Tree {
 	if err != nil {
 		needs.Missing(t, fmt.Sprintf("%s (Debian's %s) is not installed", header, debianPackage))
 	}
-	dir, err := place(sources, text)
+	dir, err := place(needs.Cache(t), sources, text)
 	if err == nil {
 		err = publish(dir, func(draft string) error { return os.CopyFS(draft, sources) })
 	}
@@ -39,7 +39,7 @@ func Unpack(t testing.TB, sources fs.FS, header, debianPackage string) Tree {
 }
 
 // place names a directory after everything that decides its content.
-func place(sources fs.FS, header []byte) (string, error) {
+func place(cache string, sources fs.FS, header []byte) (string, error) {
 	hash := sha256.New()
 	hash.Write(header)
 	err := fs.WalkDir(sources, ".", func(path string, entry fs.DirEntry, err error) error {
@@ -50,11 +50,7 @@ func place(sources fs.FS, header []byte) (string, error) {
 		_, _ = fmt.Fprintf(hash, "%s %d %s", path, len(text), text) // a hash never fails
 		return err
 	})
-	if err != nil {
-		return "", err
-	}
-	cache, err := os.UserCacheDir()
-	return filepath.Join(cache, "gorun-dev", "standin", fmt.Sprintf("%s-%.8x", runtime.GOARCH, hash.Sum(nil))), err
+	return filepath.Join(cache, "standin", fmt.Sprintf("%s-%.8x", runtime.GOARCH, hash.Sum(nil))), err
 }
 
 // Path returns the path of a file in the tree.

@@ -30,15 +30,21 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-// Conda returns the prefix of the environment that .ci/packages/NAME.conda
-// describes.
-func Conda(t testing.TB, name string) string {
+// Cache returns the directory of what is installed or built for the tests.
+func Cache(t testing.TB) string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		Missing(t, err.Error())
 	}
-	prefix := filepath.Join(cache, "gorun-dev", name)
+	return filepath.Join(cache, "gorun-dev")
+}
+
+// Conda returns the prefix of the environment that .ci/packages/NAME.conda
+// describes.
+func Conda(t testing.TB, name string) string {
+	t.Helper()
+	prefix := filepath.Join(Cache(t), name)
 	if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err != nil {
 		Missing(t, "the conda environment "+prefix+" is not installed")
 	}

@@ -103,20 +103,25 @@ func New(t testing.TB, network Network) *Rig {
 		if network == Awkward {
 			addresses += fmt.Sprintf("addr add 172.17.0.1/16 dev docker0\nlink set docker0 up\naddr add 10.66.0.%d/24 dev ib0\nlink set ib0 up\n", i+1)
 		}
-		h.Shell(t, furnish+"ip -batch - <<END\n"+addresses+"END", r.Dir, h.Name)
+		h.Shell(t, furnish+"ip -batch - <<END\n"+addresses+"END", r.Dir, h.Name, needs.Cache(t))
 	}
 	return r
 }
 
-// furnish sets up a host's mounts, given the shared directory and its name. The
-// fresh /sys also keeps the machine's cgroups out of Slurm's reach.
+// furnish sets up a host's mounts, given the shared directory, its name, and the tests'
+// cache, which must stay in sight even if it is below /tmp. The fresh /sys also keeps
+// the machine's cgroups out of Slurm's reach.
 const furnish = `
 mount -t proc proc /proc
 mount -t sysfs -o ro sysfs /sys
 mount -t tmpfs -o mode=755 run /run
 mkdir ` + Shared + " " + Home + `
 mount --bind "$1" ` + Shared + `
+mkdir -p "$3" /run/cache
+mount --bind "$3" /run/cache
 for dir in /tmp /var/tmp /dev/shm; do mount -t tmpfs tmp $dir; done
+mkdir -p "$3"
+mount --bind /run/cache "$3"
 for file in ` + Shared + `/etc/*; do mount --bind $file /etc/${file##*/}; done
 hostname "$2"
 `
