@@ -190,3 +190,14 @@ func FuzzGoroutines(f *testing.F) {
 		}
 	})
 }
+
+func TestFilesAreNamedFromTheWorkingDirectory(t *testing.T) {
+	stack := []Frame{{"main.step", "/src/app/step.go", 7}, {"lib.Run", "/src/apple/run.go", 9}}
+	j := jobOf(1, func(int) []Wait { return []Wait{{Call: "Recv", Stack: stack}} })
+	j.Dir = "/src/app"
+	for _, want := range []string{"at step.go:7 in main.step", "at /src/apple/run.go:9 in lib.Run"} {
+		if got := j.String(); !strings.Contains(got, want) {
+			t.Errorf("want %q in\n%s", want, got)
+		}
+	}
+}
