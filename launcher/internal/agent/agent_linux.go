@@ -28,9 +28,10 @@ const (
 	readSize = 64 << 10
 	// maxPipe is the most that a pipe holds unless root has raised the limit.
 	maxPipe = 1 << 20
-	// filesEach is a rank's stdout, stderr and socket, and filesSpare covers the
-	// agent's own and those of the ranks that are just starting.
-	filesEach, filesSpare = 3, 24 + 4*maxStarters
+	// filesEach is a rank's stdout, stderr and socket, and filesOwn the agent's own.
+	// filesSpare adds those of the ranks that are just starting.
+	filesEach, filesOwn = 3, 24
+	filesSpare          = filesOwn + 4*maxStarters
 	// minProcs leaves a rank's progress a thread beside its computation.
 	minProcs = 2
 )

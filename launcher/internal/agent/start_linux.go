@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gorun/gorun/internal/control"
 	"github.com/gorun/gorun/launcher/internal/cpus"
 	"github.com/gorun/gorun/launcher/internal/proc"
@@ -20,6 +22,7 @@ import (
 // setting is what all ranks of the host start with.
 type setting struct {
 	door    door
+	stdin   uintptr // of rank 0
 	nothing uintptr // the stdin of all but rank 0
 	env     []string
 	shares  [][]int // nil if ranks are not bound
@@ -30,18 +33,15 @@ type setting struct {
 // parent-death signal when its parent thread ends.
 func (a *Agent) startRanks(door door, finished <-chan struct{}) {
 	defer proc.Close(door.outside)
-	if a.start.Ranks[0] == 0 {
-		defer proc.Close(a.Stdin)
-	}
-	nothing, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	stdin, nothing, err := a.inputs(door)
 	if err != nil {
-		a.cannotStart(fmt.Errorf("%s: %w", os.DevNull, err))
+		a.cannotStart(err)
 		return
 	}
-	defer proc.Close(nothing)
+	defer proc.Close(stdin, nothing)
 
 	root, allowed := os.DirFS("/"), cpus.Allowed()
-	s := &setting{door: door, nothing: uintptr(nothing), env: a.environment(cpus.Usable(root, len(allowed)))}
+	s := &setting{door: door, stdin: uintptr(stdin), nothing: uintptr(nothing), env: a.environment(cpus.Usable(root, len(allowed)))}
 	if a.start.Bind {
 		s.shares = cpus.Share(root, allowed, len(a.ranks))
 	}
@@ -64,6 +64,36 @@ func (a *Agent) startRanks(door door, finished <-chan struct{}) {
 		}()
 	}
 	started.Wait()
+}
+
+// inputs returns the standard input of rank 0 and that of the others, as descriptors above
+// the door and above all that the agent is going to need, for two reasons.
+//
+// Between fork and exec, Go takes the descriptor after the highest that it hands over for
+// a pipe of its own, and must not take the door.
+//
+// And a process with threads waits milliseconds for the kernel each time that its table of
+// descriptors doubles. This grows the table at one go, and the ranks start with one as large.
+func (a *Agent) inputs(door door) (stdin, nothing int, err error) {
+	if a.start.Ranks[0] == 0 {
+		defer proc.Close(a.Stdin)
+	}
+	null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, -1, fmt.Errorf("%s: %w", os.DevNull, err)
+	}
+	defer proc.Close(null)
+	high := [2]int{null, null}
+	if a.start.Ranks[0] == 0 {
+		high[0] = a.Stdin
+	}
+	for i, fd := range high {
+		if high[i], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, max(door.outside, filesEach*len(a.ranks)+filesOwn)); err != nil {
+			proc.Close(high[:i]...)
+			return -1, -1, fmt.Errorf("cannot copy a descriptor for the ranks' input: %w", err)
+		}
+	}
+	return high[0], high[1], nil
 }
 
 func (a *Agent) cannotStart(err error) {
@@ -110,7 +140,7 @@ func (a *Agent) startRank(local int, s *setting) error {
 	defer close(recorded)
 	files := []uintptr{s.nothing}
 	if number == 0 {
-		files[0] = uintptr(a.Stdin)
+		files[0] = s.stdin
 	}
 	for _, stderr := range []bool{false, true} {
 		pipe, childs, err := proc.PipeFrom()
