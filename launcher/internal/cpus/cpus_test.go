@@ -37,6 +37,8 @@ func TestShare(t *testing.T) {
 		{twoSockets(), all, 3, "[[0 4] [2 6] [1 5]]"},
 		{twoSockets(), all, 6, "[[0] [4] [2] [1] [5] [3]]"},
 		{twoSockets(), all, 9, "[]"},
+		{twoSockets(), []int{0, 1, 2}, 6, "[[0] [0] [2] [2] [1] [1]]"},
+		{files(), nil, 2, "[]"},
 		{twoSockets(), []int{1, 2, 5}, 2, "[[2] [1 5]]"},
 		{files(), []int{3, 4, 5, 9}, 2, "[[3 4] [5 9]]"},
 	} {

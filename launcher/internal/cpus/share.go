@@ -13,13 +13,13 @@ import (
 const maxCPUs = 8192
 
 // Share returns the CPUs of each rank, or nil if ranks are better left unbound:
-// one alone has them all, and with more ranks than CPUs the kernel balances
-// better than any fixed choice. root is the file system that holds sys.
+// one alone has them all, and where the CPUs cannot have equally many ranks the
+// kernel balances better than any fixed choice. root is the file system that holds sys.
 //
 // Shares are equal, since the slowest rank sets the pace, and are whole physical
 // cores while there are enough. Neighbouring ranks get neighbouring cores.
 func Share(root fs.FS, allowed []int, ranks int) [][]int {
-	if ranks < 2 || ranks > len(allowed) {
+	if ranks < 2 || len(allowed) < 2 || ranks > len(allowed) && ranks%len(allowed) != 0 {
 		return nil
 	}
 	units := physicalCores(root, allowed)
@@ -30,7 +30,7 @@ func Share(root fs.FS, allowed []int, ranks int) [][]int {
 	shares := make([][]int, ranks)
 	for rank := range shares {
 		first := rank * len(units) / ranks
-		shares[rank] = slices.Concat(units[first : first+len(units)/ranks]...)
+		shares[rank] = slices.Concat(units[first : first+max(len(units)/ranks, 1)]...)
 	}
 	return shares
 }
