@@ -85,11 +85,15 @@ func TestLayoutKeepsWritersApart(t *testing.T) {
 	var q queue
 	for name, size := range map[string]uintptr{
 		"header": unsafe.Sizeof(header{}), "status": unsafe.Sizeof(status{}), "intent": unsafe.Offsetof(status{}.intent),
+		"tail": unsafe.Offsetof(q.tail),
 		"head": unsafe.Offsetof(q.head), "cells": unsafe.Offsetof(q.cells), "cell": unsafe.Sizeof(cell{}), "queue": unsafe.Sizeof(q),
 	} {
 		if size%128 != 0 {
 			t.Errorf("%s is at or of %d bytes, which is not a whole pair of cache lines", name, size)
 		}
+	}
+	if unsafe.Offsetof(q.pressing) != 0 {
+		t.Error("the first line of a queue, which every check for nil reads, is one that is often written")
 	}
 }
 

@@ -26,15 +26,17 @@ import (
 // for the frames that it has held up too. A sender that finds no room does as an Urgent
 // frame would. model/queue.pml checks all of this.
 type queue struct {
+	// Go's check for a nil pointer reads the first byte, also while the receiver polls, so
+	// what comes first must be seldom written.
+	pressing [2]atomic.Uint64 // the latest places of a Transfer and of an Urgent frame
+	_        [112]byte
+
 	tail atomic.Uint64
 	_    [120]byte
 
 	head   atomic.Uint64
 	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
 	_      [116]byte
-
-	pressing [2]atomic.Uint64 // the latest places of a Transfer and of an Urgent frame
-	_        [112]byte
 
 	cells  [cells]cell
 	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
