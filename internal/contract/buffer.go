@@ -19,7 +19,7 @@ type Buffer struct {
 // Host returns b as a Buffer.
 func Host(b []byte) Buffer { return Buffer{Len: len(b), ptr: unsafe.Pointer(unsafe.SliceData(b))} }
 
-// SetHost, Set and Forget write b in place, field by field. They serve the shortest
+// SetHost, Set, Store and Forget write b in place, field by field. They serve the shortest
 // paths, where copying a struct that has just been written stalls the processor.
 
 // SetHost makes a zero Buffer stand for memory.
@@ -30,6 +30,12 @@ func (b *Buffer) SetHost(memory []byte) {
 // Set makes b the same as from.
 func (b *Buffer) Set(from *Buffer) {
 	b.Len, b.ptr, b.Block, b.Space, b.Addr = from.Len, from.ptr, from.Block, from.Space, from.Addr
+}
+
+// Store copies data, which must fit, to a Plain buffer, and cuts that to its length.
+func (b *Buffer) Store(data []byte) {
+	b.Len = len(data)
+	CopySmall(unsafe.Slice((*byte)(b.ptr), len(data)), data)
 }
 
 // Forget lets go of b's memory, and keeps its length.

@@ -102,12 +102,11 @@ func (e *Engine) arriveQuickly(p *peer, h *contract.Header, body []byte) bool {
 		return false
 	}
 	r := first.item
-	if r.extra != nil || uint64(r.typ) != h.Type || len(body) > r.buffer.Len || !r.buffer.Plain() {
+	if r.extra != nil || uint64(r.typ) != h.Type || len(body) > r.buffer.Len || r.buffer.Space != nil || r.buffer.Block != nil {
 		return false
 	}
 	posted.remove(first)
-	r.buffer.Len = len(body)
-	contract.CopySmall(r.buffer.Bytes(), body)
+	r.buffer.Store(body)
 	e.finish(r, nil)
 	if h.Flags&flagCollective == 0 {
 		p.capped = false
