@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"unsafe"
 
@@ -103,6 +104,20 @@ func (w *worker) prepare(l loop.Loop, op operation) {
 	w.buffers = buffers{all.src[:n], all.dst[:n]}
 	w.rewrite()
 	spoil(w.dst)
+	if l.Op == "rate" {
+		touchHeap()
+	}
+}
+
+// touchHeap leaves the heap with free pages that cause no fault, as a program's has once the
+// collector has run. Requests are allocated there.
+func touchHeap() {
+	pages := make([][]float32, heapPages)
+	for i := range pages {
+		pages[i] = make([]float32, 4096/elementBytes)
+		spoil(pages[i])
+	}
+	runtime.GC()
 }
 
 // pattern is one period of a rank's input, starting at the element from.

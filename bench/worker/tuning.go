@@ -23,8 +23,9 @@ const (
 	// one interruption does not move the median.
 	samplesPerBudget = 8
 
-	// MPICH changes algorithm after a few calls, and all sides connect on first use.
-	warmCalls = 16
+	// MPICH changes algorithm after a few calls, all sides connect on first use, and
+	// the pages of a queue are first touched as its cells come round.
+	warmCalls = 256
 	// From this size, one call is warm-up enough.
 	warmBelowBytes = 1 << 20
 
@@ -33,6 +34,9 @@ const (
 
 	// Long enough that the spinning before a rank sleeps is a small part.
 	idleTime = time.Second
+
+	// More than the requests of a row take.
+	heapPages = 8192
 
 	// Makes an allocation in one call of a hundred visible.
 	allocCalls = 100
