@@ -51,16 +51,23 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 	if err != nil {
 		return err
 	}
-	copy(slot(p.self), src[lo:hi])
 	foldInto := func(result []byte, inputs int) {
 		p.into(result)
 		for member := range inputs {
-			p.from(slot(member))
+			if member == p.self {
+				p.from(src[lo:hi])
+			} else {
+				p.from(slot(member))
+			}
 		}
 		p.fold(call)
 	}
 
-	resultFor := func(int) []byte { return slot(0) }
+	result := slot(p.self)
+	if call.Shape != collective.ReduceScatter && call.receives(p.self) {
+		result = dst[lo:hi]
+	}
+	resultFor := func(int) []byte { return result }
 	switch call.Shape {
 	case collective.ReduceScatter:
 		if first, _ := p.result(call, p.self); lo < hi {
@@ -71,12 +78,10 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 		for member := n - 1; member >= 0 && call.receives(member); member-- {
 			foldInto(slot(member), call.inputs(member, n))
 		}
+		place(result, slot(p.self))
 		resultFor = slot
 	default:
-		foldInto(slot(0), n)
-	}
-	if call.receives(p.self) {
-		copy(dst[lo:hi], resultFor(p.self))
+		foldInto(result, n)
 	}
 	return p.pairwise(ctx, func(from int) []byte {
 		if !call.receives(p.self) {
