@@ -37,7 +37,7 @@ func (g *Group) prefersKeys(call *Call) bool {
 	if call.Unit < g.Table.mapped || overwritesInput(call) {
 		return false
 	}
-	return g.copiesOnce(call) || g.mappable(call.Src) && g.mappable(call.Dst)
+	return g.copiesOnce(call) || g.reducesByMoves(call) || g.mappable(call.Src) && g.mappable(call.Dst)
 }
 
 // overwritesInput reports whether one rank's work would overwrite another's input.
@@ -106,6 +106,8 @@ func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
 		return g.mapped(call, mapper)
 	case w == wayHost && g.copiesOnce(call):
 		return g.settle(g.move(call))
+	case w == wayHost && g.reducesByMoves(call):
+		return g.reduceMoved(ctx, call)
 	}
 	return false, nil
 }
@@ -205,7 +207,9 @@ func (g *Group) move(call *Call) error {
 		if call.sends(other) && call.receives(self) {
 			src, dst := call.offsets(other, self)
 			if other == self {
-				place(call.Dst.Bytes()[dst:], call.Src.Bytes()[src:src+call.Unit])
+				if !call.inPlace() {
+					g.deliver(call, call.Dst.Bytes()[dst:], call.Src.Bytes()[src:src+call.Unit])
+				}
 			} else if pulled > 0 {
 				err = g.Host.Pull(g.worldRank(other), keys[other].src, src, call.Dst.Slice(dst, dst+pulled))
 			}

@@ -81,7 +81,10 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 		}
 		return g.staged(ctx, &call)
 	}
-	return g.takeQuickly(p, notes, start)
+	err := g.takeQuickly(p, notes, start)
+	// The next note has no readers left, and the next call is most often like this one.
+	vec.Own(g.team.Note()[:start+len(p.Src)])
+	return err
 }
 
 func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {

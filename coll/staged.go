@@ -14,9 +14,10 @@ import (
 // stage is the shared memory that one call's pieces pass through.
 type stage struct {
 	*Group
-	start int // of the data in a note, or -1 if it is in scratch memory
-	steps int
-	piece int // the length of each but the last
+	start  int // of the data in a note, or -1 if it is in scratch memory
+	steps  int
+	piece  int // the length of each but the last
+	stride int // of the slots, where each rank has a share of a piece
 }
 
 func (s *stage) own() []byte {
@@ -61,6 +62,7 @@ func fitsNote(call *Call, ranks int) bool {
 func (g *Group) staged(ctx context.Context, call *Call) error {
 	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
 	room := min(g.Table.piece, len(g.team.Scratch()))
+	shared := min(max(room, n*g.Table.leastShare), len(g.team.Scratch()))
 	method := wholeInputs
 	switch {
 	case !call.reduces():
@@ -73,12 +75,13 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 			s.start = call.bodyStart()
 		}
 	case call.Shape == collective.ReduceScatter:
-		method, s.piece = parts, max(room/n&^63, 16)
+		method, s.piece = parts, max(shared/n&^63, 16)
 	case call.Shape == collective.Scan || call.Shape == collective.Exscan:
 		s.cut(call.Unit, room)
 	default:
 		method = shares
-		s.cut(call.Unit, max(room/n&^63, 64)*n)
+		s.cut(call.Unit, max(shared/n&^63, 64)*n)
+		_, s.stride = share(s.piece, n, 0)
 	}
 
 	s.put(method, call, 0)
@@ -144,9 +147,12 @@ func (s *stage) take(m method, call *Call, step int) {
 	}
 }
 
+// streams reports whether some ranks' results of this length are too much to cache.
+func (g *Group) streams(length, ranks int) bool { return length*max(ranks, 4) >= g.Table.streaming }
+
 // deliver copies into a call's result.
 func (g *Group) deliver(call *Call, dst, src []byte) {
-	if call.Dst.Len*len(g.local.ranks) >= g.Table.streaming {
+	if g.streams(call.Dst.Len, len(g.local.ranks)) {
 		vec.Stream(dst, src)
 	} else {
 		vec.Copy(dst, src)

@@ -28,29 +28,37 @@ func (s *stage) foldWhole(call *Call, step int) {
 // share of its input in that rank's slot, and in its own slot the result of its share
 // of the piece before.
 
-// slot returns a member's slot in memory, and the bounds of its share of a piece.
-func (s *stage) slot(memory []byte, call *Call, step, member int) (slot []byte, lo, hi int) {
-	n := len(s.local.ranks)
-	_, stride := share(s.piece, n, 0)
+// sharing is how one piece is shared out.
+type sharing struct{ start, end, each, stride int }
+
+func (s *stage) sharing(call *Call, step int) sharing {
 	start, end := s.bounds(step, call.Unit)
-	if lo, hi = share(end-start, n, member); lo == hi {
+	_, each := share(end-start, len(s.local.ranks), 0)
+	return sharing{start, end, each, s.stride}
+}
+
+// slot returns a member's slot in memory, and the bounds of its share.
+func (p *sharing) slot(memory []byte, member int) (slot []byte, lo, hi int) {
+	if lo = p.start + member*p.each; lo >= p.end {
 		return nil, 0, 0
 	}
-	return memory[member*stride:][:hi-lo], start + lo, start + hi
+	hi = min(lo+p.each, p.end)
+	return memory[member*p.stride:][:hi-lo], lo, hi
 }
 
 func (s *stage) putShares(call *Call, step int) {
+	piece, own, src := s.sharing(call, step), s.own(), call.Src.Bytes()
 	for member := range s.local.ranks {
 		if member != s.local.self {
-			slot, lo, hi := s.slot(s.own(), call, step, member)
-			vec.Copy(slot, call.Src.Bytes()[lo:hi])
+			slot, lo, hi := piece.slot(own, member)
+			vec.Copy(slot, src[lo:hi])
 		}
 	}
 }
 
 func (s *stage) foldShare(call *Call, step int) {
-	self, n := s.local.self, len(s.local.ranks)
-	if slot, lo, hi := s.slot(s.own(), call, step, self); lo < hi {
+	self, n, piece := s.local.self, len(s.local.ranks), s.sharing(call, step)
+	if slot, lo, hi := piece.slot(s.own(), self); lo < hi {
 		// The others have read the slot's lines, so a copy takes them back sooner than the
 		// fold's stores would.
 		var result []byte
@@ -65,7 +73,7 @@ func (s *stage) foldShare(call *Call, step int) {
 		for member := range n {
 			input := call.Src.Bytes()[lo:hi]
 			if member != self {
-				input, _, _ = s.slot(s.of(member), call, step, self)
+				input, _, _ = piece.slot(s.of(member), self)
 			}
 			s.from(input)
 		}
@@ -76,9 +84,10 @@ func (s *stage) foldShare(call *Call, step int) {
 	if step == 0 || !call.receives(self) {
 		return
 	}
+	piece = s.sharing(call, step-1)
 	for i := 1; i < n; i++ {
-		member := (self + i) % n
-		slot, lo, hi := s.slot(s.of(member), call, step-1, member)
+		member := s.local.at(i)
+		slot, lo, hi := piece.slot(s.of(member), member)
 		s.deliver(call, call.Dst.Bytes()[lo:hi], slot)
 	}
 }

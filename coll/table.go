@@ -1,8 +1,14 @@
 package coll
 
+import (
+	"math"
+
+	"github.com/gorun/gorun/internal/machine"
+)
+
 // Table holds the lengths, in bytes, at which one algorithm gives way to another.
-// Every rank of a job must have the same. Tests shrink it, so that small inputs cross
-// every boundary.
+// Every rank of a job must have the same, but for singleCopy and movedShare, which only a
+// host's ranks must agree on. Tests shrink it, so that small inputs cross every boundary.
 type Table struct {
 	// whole is the most that a rank reads of all the others, when each folds all the
 	// inputs itself. Beyond it, each folds a share: a meeting more, and less to read.
@@ -11,6 +17,9 @@ type Table struct {
 	// piece is how much of a long input passes through scratch memory at a time. With
 	// its copy and the peers' shares it should fit a second-level cache.
 	piece int
+
+	// leastShare lengthens a piece that many ranks share, so that its meeting is worth while.
+	leastShare int
 
 	// firstPiece is the least piece of a broadcast. Several short pieces let the root
 	// write one while the others read the last.
@@ -25,8 +34,14 @@ type Table struct {
 	// pinning of pages cost more than a second copy below it.
 	singleCopy int
 
+	// movedShare is the length of a rank's share from which a Reduce copies it between the
+	// processes, movedPiece at a time. The kernel's cost grows with the ranks that reach
+	// into one process at once: this pays on up to movedReduce, or for an Allreduce, which
+	// also writes to them all, movedAllreduce.
+	movedShare, movedPiece, movedReduce, movedAllreduce int
+
 	// streaming is the size of all ranks' results from which they are written past the
-	// cache, which they would only flush.
+	// cache, which they would only flush. A quarter of it is too much for one rank's result.
 	streaming int
 
 	// riding is the most data that travels between hosts with the signature.
@@ -57,12 +72,13 @@ const alwaysWhole = 64
 
 // Tuned returns the table for real jobs.
 func Tuned() *Table {
-	return &Table{
+	t := &Table{
 		whole:      16 << 10,
 		piece:      256 << 10,
 		firstPiece: 16 << 10,
+		leastShare: 32 << 10,
 		mapped:     4 << 10,
-		singleCopy: 128 << 10,
+		singleCopy: math.MaxInt,
 		streaming:  32 << 20,
 		riding:     2 << 10,
 		halving:    64 << 10,
@@ -72,13 +88,24 @@ func Tuned() *Table {
 		window:     32,
 
 		devicePiece: 4 << 20,
+
+		movedShare: math.MaxInt, movedPiece: 64 << 10, movedReduce: 8, movedAllreduce: 2,
 	}
+	switch machine.KernelCopy() {
+	case machine.Cheap:
+		t.singleCopy, t.movedShare = 16<<10, 16<<10
+	case machine.Fair:
+		t.singleCopy = 128 << 10
+	case machine.Dear:
+	}
+	return t
 }
 
 // Shrunk returns a table with which a few kilobytes meet every algorithm.
 func Shrunk() *Table {
 	return &Table{
-		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, singleCopy: 512, streaming: 16 << 10,
+		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, singleCopy: 512,
+		movedShare: 256, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, devicePiece: 2048,
 	}
 }

@@ -54,9 +54,17 @@ line:
 done:
 	RET
 
-TEXT ·Own(SB), NOSPLIT, $0-8
-	MOVQ p+0(FP), AX
+TEXT ·Own(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), AX
+	MOVQ b_len+8(FP), CX
+	ADDQ AX, CX
+	ANDQ $-64, AX
+
+line:
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JB   line
 	RET
 
 TEXT ·copyString(SB), NOSPLIT, $0-24

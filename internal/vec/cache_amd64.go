@@ -1,11 +1,9 @@
 package vec
 
-import "sync/atomic"
-
-// Own starts to fetch p's cache line for writing.
+// Own starts to fetch the cache lines of b, which must not be empty, for writing.
 //
 //go:noescape
-func Own(p *atomic.Uint64)
+func Own(b []byte)
 
 //go:noescape
 func copyString(dst, src *byte, n int)

@@ -2,7 +2,5 @@
 
 package vec
 
-import "sync/atomic"
-
-// Own would start to fetch p's cache line for writing.
-func Own(*atomic.Uint64) {}
+// Own would start to fetch the cache lines of b for writing.
+func Own([]byte) {}

@@ -55,6 +55,23 @@ func (l *Link) lives(index int) bool {
 	return false
 }
 
+var epoch = time.Now()
+
+// holdsPID is lives for a copy between processes, which needs only that the rank has not
+// left and that its number is not another's. The kernel is asked once in a while, since
+// all ranks would queue for the memfd's list of locks.
+func (l *Link) holdsPID(index int) bool {
+	trusted, now := &l.peers[index].trustedUntil, time.Since(epoch)
+	if now < time.Duration(trusted.Load()) {
+		return l.statuses[index].state.Load() < left
+	}
+	alive := l.lives(index)
+	if alive {
+		trusted.Store(int64(now + pidTrust))
+	}
+	return alive
+}
+
 // parentOf returns the parent of a process, or false if that has ended.
 func parentOf(pid int) (int, bool) {
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")

@@ -23,12 +23,17 @@ func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []
 	h.Kind, h.Flags, h.Urgency, h.Tag = kind, 0, contract.Quiet, tag
 	h.Context, h.Type, h.ID, h.Len = context, typ, 0, 0
 	q.publish(place, l.self, len(body))
-	if ahead := place + uint64(ownAhead); ownAhead > 0 && int64(ahead-p.head) < cells {
-		vec.Own(&q.cells[ahead%cells].flag)
+	if ahead := place + ownAhead; int64(ahead-p.head) < cells {
+		vec.Own(q.cells[ahead%cells].inline[:1]) // which shares its line with the flag
 	}
 	if urgency := q.urgencyFrom(place, contract.Quiet); l.statuses[to].level.Load() <= uint32(urgency) {
 		l.ring(to, urgency)
 	}
+	// Only a queue's one busy sender can tell that the next place will be its own too.
+	if len(body) > inlineSize && place == p.next && int64(place+1-p.head) < cells {
+		vec.Own(q.bodies[(place+1)%cells][:len(body)])
+	}
+	p.next = place + 1
 	return true
 }
 

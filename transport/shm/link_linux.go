@@ -49,11 +49,14 @@ type peer struct {
 	rank, pid int
 	bell      int
 	head      uint64      // our last sight of its queue's
+	next      uint64      // the place after the last that Put has filled
 	refusals  int         // in a row
 	blocked   bool        // in Link.blocked
 	noticed   bool        // in Link.leaving, or reported
 	reported  bool        // as lost
 	forbidden atomic.Bool // the kernel refuses a copy between the two processes
+
+	trustedUntil atomic.Int64 // since epoch; see holdsPID
 }
 
 // Start implements contract.Link.

@@ -54,7 +54,7 @@ func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int 
 // Pull implements contract.Mover.
 func (l *Link) Pull(rank int, key []byte, offset int, dst contract.Buffer) error {
 	err := l.copy(rank, key, offset, dst, false)
-	if len(key) == addressKey && !l.lives(int(l.index[rank])) {
+	if len(key) == addressKey && !l.holdsPID(int(l.index[rank])) {
 		return fault.ErrRankGone // its number may belong to another process by now
 	}
 	return err
@@ -62,7 +62,7 @@ func (l *Link) Pull(rank int, key []byte, offset int, dst contract.Buffer) error
 
 // Push implements contract.Mover.
 func (l *Link) Push(rank int, key []byte, offset int, src contract.Buffer) error {
-	if len(key) == addressKey && !l.lives(int(l.index[rank])) {
+	if len(key) == addressKey && !l.holdsPID(int(l.index[rank])) {
 		return fault.ErrRankGone
 	}
 	return l.copy(rank, key, offset, src, true)

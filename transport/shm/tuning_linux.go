@@ -1,6 +1,14 @@
 package shm
 
-import "time"
+import (
+	"time"
+
+	"github.com/gorun/gorun/internal/machine"
+)
+
+// streamedCopy is the length below which a message from a sender that is polling goes
+// through the queue, where two copies at the same time beat the kernel's pinning of pages.
+var streamedCopy = [...]int{machine.Cheap: 0, machine.Fair: 256 << 10, machine.Dear: 4 << 20}[machine.KernelCopy()]
 
 const (
 	// cells is the depth of a queue: two windows of the usual 64 messages.
@@ -18,13 +26,9 @@ const (
 	// a second-level cache.
 	scratchSize = 1 << 20
 
-	// streamedCopy is the length below which a message from a sender that is polling goes
-	// through the queue. Two copies at the same time beat the kernel's pinning of pages.
-	streamedCopy = 256 << 10
-
 	// dividedCopy is the length from which a sender that is only waiting copies half.
 	// Below it, asking takes as long as the half.
-	dividedCopy = 32 << 10
+	dividedCopy = 16 << 10
 
 	// rawCopy is the longest copy between processes that keeps Go's processor, and so
 	// can hold up the collector.
@@ -58,6 +62,10 @@ const (
 	// watchEvery is how often a rank checks that the next one lives. gorun tells of a
 	// death at once; this serves under other launchers.
 	watchEvery = 200 * time.Millisecond
+
+	// pidTrust is how long after a rank was seen alive its process number is taken to be
+	// its own. Linux reuses one only when it has gone through all the others.
+	pidTrust = time.Millisecond
 
 	// descriptorsInFlight bounds what the first rank has sent and nobody has received,
 	// which counts against its limit on open files.

@@ -1,0 +1,121 @@
+package coll
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/contract"
+)
+
+// A long reduction in ordinary memory can do without shared memory: each rank copies its
+// share of every input out of the other processes, folds it, and copies the result into
+// theirs while it is still in the cache.
+
+// reducesByMoves reports whether that beats staging a call.
+func (g *Group) reducesByMoves(call *Call) bool {
+	n := len(g.local.ranks)
+	return (call.Shape == collective.Reduce && n <= g.Table.movedReduce || call.Shape == collective.Allreduce && n <= g.Table.movedAllreduce) &&
+		call.Unit/n >= g.Table.movedShare && !g.streams(call.Unit, 1)
+}
+
+// reduceMoved runs a reduction whose keys have been read. It reports false, on every rank,
+// if it has to be staged instead.
+func (g *Group) reduceMoved(ctx context.Context, call *Call) (bool, error) {
+	inPlace := slices.ContainsFunc(g.scratch.keys, func(k key) bool { return k.inPlace })
+	if inPlace && call.Shape == collective.Reduce {
+		return false, nil // mend could not make up for a refusal
+	}
+	end, err := g.foldMoved(call)
+	binary.LittleEndian.PutUint64(g.team.Note()[8:], uint64(end))
+	if done, err := g.settle(err); done || err != nil || !inPlace {
+		return done, err
+	}
+	return g.mend(ctx, call)
+}
+
+// movedShare returns the bounds of what a member folds.
+func (g *Group) movedShare(call *Call, member int) (lo, hi int) {
+	n := len(g.local.ranks)
+	if call.Shape == collective.Reduce && n == 2 { // the root has half the copies to make for each byte
+		_, cut := share(call.Unit, 3, 0)
+		if member == call.Root {
+			return cut, call.Unit
+		}
+		return 0, cut
+	}
+	return share(call.Unit, n, member)
+}
+
+// foldMoved does this rank's share, and returns where the results in its own Dst end. From
+// there on, the share is untouched in every rank's buffers.
+func (g *Group) foldMoved(call *Call) (end int, err error) {
+	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
+	room, piece := contract.Host(g.team.Scratch()), min(g.Table.movedPiece, len(g.team.Scratch())/n&^63)
+	lo, last := g.movedShare(call, self)
+	for lo < last {
+		hi := min(lo+piece, last)
+		slot := func(member int) contract.Buffer { return room.Slice(member*(hi-lo), (member+1)*(hi-lo)) }
+		for i := 1; i < n; i++ { // each starts elsewhere, since the kernel locks the page tables
+			other := (self + i) % n
+			if err := g.Host.Pull(g.worldRank(other), keys[other].src, lo, slot(other)); err != nil {
+				return lo, g.reaching(other, err)
+			}
+		}
+		result := slot(self)
+		if call.receives(self) {
+			result = call.Dst.Slice(lo, hi)
+		}
+		g.into(result.Bytes())
+		for member := range n {
+			if member == self {
+				g.from(call.Src.Bytes()[lo:hi])
+			} else {
+				g.from(slot(member).Bytes())
+			}
+		}
+		g.fold(call)
+		for i := 1; i < n; i++ {
+			if other := (self + i) % n; call.receives(other) {
+				if err := g.Host.Push(g.worldRank(other), keys[other].dst, lo, result); err != nil {
+					return hi, g.reaching(other, err)
+				}
+			}
+		}
+		lo = hi
+	}
+	return last, nil
+}
+
+// mend finishes an Allreduce in place after a refusal, when results may have overwritten
+// inputs. Each rank broadcasts the results that it has, and the rest of its share is staged.
+// If there are no results it reports false, since all can be staged at once.
+func (g *Group) mend(ctx context.Context, call *Call) (bool, error) {
+	ends, begun := g.scratch.offsets[:0], false
+	for member := range g.local.ranks {
+		lo, _ := g.movedShare(call, member)
+		end := int(binary.LittleEndian.Uint64(g.noteOf(member)[8:]))
+		ends, begun = append(ends, end), begun || end > lo
+	}
+	if g.scratch.offsets = ends; !begun {
+		return false, nil
+	}
+	for member, end := range ends {
+		lo, hi := g.movedShare(call, member)
+		results, rest := Call{Verb: call.Verb, Shape: collective.Bcast, Unit: end - lo, Type: call.Type, Root: member}, *call
+		if member == g.local.self {
+			results.Src = call.Dst.Slice(lo, end)
+		} else {
+			results.Dst = call.Dst.Slice(lo, end)
+		}
+		rest.Dst, rest.Src, rest.Unit = call.Dst.Slice(end, hi), call.Src.Slice(end, hi), hi-end
+		if err := g.staged(ctx, &results); err != nil {
+			return false, err
+		}
+		if err := g.staged(ctx, &rest); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

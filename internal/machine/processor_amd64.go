@@ -1,0 +1,3 @@
+package machine
+
+func processor() (vendor, signature uint32)
