@@ -32,7 +32,7 @@ func (m *grudgingMapper) Push(peer int, key []byte, offset int, src contract.Buf
 }
 
 func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
-	const ranks, part = 3, 700
+	const ranks, part = 3, 300
 	input := func(rank int) []int32 {
 		x := make([]int32, ranks*part)
 		for i := range x {

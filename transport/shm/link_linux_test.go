@@ -169,7 +169,7 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 		t.Skip("an emulator has no seccomp")
 	}
 	links := open(t, 3)
-	src, dst := bytes.Repeat([]byte{7}, streamedCopy), make([]byte, streamedCopy)
+	src, dst := bytes.Repeat([]byte{7}, streamedCopy+1), make([]byte, streamedCopy+1)
 	key, _ := links[1].Expose(nil, contract.Host(src))
 	refused := make(chan error)
 	go func() {
