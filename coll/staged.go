@@ -74,6 +74,8 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}
+	case call.Shape == collective.Reduce && n == 2: // the root folds one piece while the other writes the next
+		s.cut(call.Unit, g.copyPiece(call, room))
 	case call.Shape == collective.ReduceScatter:
 		method, s.piece = parts, max(shared/n&^63, 16)
 	case call.Shape == collective.Scan || call.Shape == collective.Exscan:
@@ -125,8 +127,9 @@ func (s *stage) put(m method, call *Call, step int) {
 	case copies:
 		s.putCopies(call, step)
 	case wholeInputs:
-		lo, hi := s.bounds(step, call.Unit)
-		vec.Copy(s.own(), call.Src.Bytes()[lo:hi])
+		if lo, hi := s.bounds(step, call.Unit); !call.toRoot() || s.local.self != call.Root {
+			vec.Copy(s.own(), call.Src.Bytes()[lo:hi])
+		}
 	case shares:
 		s.putShares(call, step)
 	case parts:

@@ -5,12 +5,13 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// copyPiece returns how much of each part of a call that only copies passes in one step.
+// copyPiece returns how much of each part of a call passes in one step, if it is not
+// shared out.
 func (g *Group) copyPiece(call *Call, room int) int {
 	if call.split() {
 		return max(room/len(g.local.ranks), 16)
 	}
-	if call.Shape == collective.Bcast || call.Shape == collective.Gather {
+	if call.Shape == collective.Bcast || call.toRoot() {
 		return min(max(call.Unit/8, g.Table.firstPiece), room/2)
 	}
 	return room

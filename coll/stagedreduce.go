@@ -19,7 +19,11 @@ func (s *stage) foldWhole(call *Call, step int) {
 	}
 	s.into(call.Dst.Bytes()[lo-first : hi-first])
 	for member := range call.inputs(self, len(s.local.ranks)) {
-		s.from(s.of(member)[lo-start : hi-start])
+		if member == self {
+			s.from(call.Src.Bytes()[lo:hi])
+		} else {
+			s.from(s.of(member)[lo-start : hi-start])
+		}
 	}
 	s.fold(call)
 }
