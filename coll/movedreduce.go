@@ -58,7 +58,7 @@ func (g *Group) foldMoved(call *Call) (end int, err error) {
 		hi := min(lo+piece, last)
 		slot := func(member int) contract.Buffer { return room.Slice(member*(hi-lo), (member+1)*(hi-lo)) }
 		for i := 1; i < n; i++ { // each starts elsewhere, since the kernel locks the page tables
-			other := (self + i) % n
+			other := g.local.at(i)
 			if err := g.Host.Pull(g.worldRank(other), keys[other].src, lo, slot(other)); err != nil {
 				return lo, g.reaching(other, err)
 			}
@@ -67,17 +67,9 @@ func (g *Group) foldMoved(call *Call) (end int, err error) {
 		if call.receives(self) {
 			result = call.Dst.Slice(lo, hi)
 		}
-		g.into(result.Bytes())
-		for member := range n {
-			if member == self {
-				g.from(call.Src.Bytes()[lo:hi])
-			} else {
-				g.from(slot(member).Bytes())
-			}
-		}
-		g.fold(call)
+		g.local.foldInputs(call, result.Bytes(), n, call.Src.Bytes()[lo:hi], func(member int) []byte { return slot(member).Bytes() })
 		for i := 1; i < n; i++ {
-			if other := (self + i) % n; call.receives(other) {
+			if other := g.local.at(i); call.receives(other) {
 				if err := g.Host.Push(g.worldRank(other), keys[other].dst, lo, result); err != nil {
 					return hi, g.reaching(other, err)
 				}

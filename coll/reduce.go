@@ -51,17 +51,7 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 	if err != nil {
 		return err
 	}
-	foldInto := func(result []byte, inputs int) {
-		p.into(result)
-		for member := range inputs {
-			if member == p.self {
-				p.from(src[lo:hi])
-			} else {
-				p.from(slot(member))
-			}
-		}
-		p.fold(call)
-	}
+	foldInto := func(result []byte, inputs int) { p.foldInputs(call, result, inputs, src[lo:hi], slot) }
 
 	result := slot(p.self)
 	if call.Shape != collective.ReduceScatter && call.receives(p.self) {

@@ -14,10 +14,9 @@ import (
 // stage is the shared memory that one call's pieces pass through.
 type stage struct {
 	*Group
-	start  int // of the data in a note, or -1 if it is in scratch memory
-	steps  int
-	piece  int // the length of each but the last
-	stride int // of the slots, where each rank has a share of a piece
+	start int // of the data in a note, or -1 if it is in scratch memory
+	steps int
+	piece int // the length of each but the last
 }
 
 func (s *stage) own() []byte {
@@ -83,7 +82,6 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 	default:
 		method = shares
 		s.cut(call.Unit, max(shared/n&^63, 64)*n)
-		_, s.stride = share(s.piece, n, 0)
 	}
 
 	s.put(method, call, 0)

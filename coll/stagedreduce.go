@@ -17,15 +17,8 @@ func (s *stage) foldWhole(call *Call, step int) {
 	if lo >= hi {
 		return
 	}
-	s.into(call.Dst.Bytes()[lo-first : hi-first])
-	for member := range call.inputs(self, len(s.local.ranks)) {
-		if member == self {
-			s.from(call.Src.Bytes()[lo:hi])
-		} else {
-			s.from(s.of(member)[lo-start : hi-start])
-		}
-	}
-	s.fold(call)
+	s.local.foldInputs(call, call.Dst.Bytes()[lo-first:hi-first], call.inputs(self, len(s.local.ranks)), call.Src.Bytes()[lo:hi],
+		func(member int) []byte { return s.of(member)[lo-start : hi-start] })
 }
 
 // With shares, scratch memory has a slot for each rank. A rank puts each other rank's
@@ -38,7 +31,8 @@ type sharing struct{ start, end, each, stride int }
 func (s *stage) sharing(call *Call, step int) sharing {
 	start, end := s.bounds(step, call.Unit)
 	_, each := share(end-start, len(s.local.ranks), 0)
-	return sharing{start, end, each, s.stride}
+	_, stride := share(s.piece, len(s.local.ranks), 0)
+	return sharing{start, end, each, stride}
 }
 
 // slot returns a member's slot in memory, and the bounds of its share.
@@ -73,15 +67,11 @@ func (s *stage) foldShare(call *Call, step int) {
 			defer giveBack(room)
 			result = *room
 		}
-		s.into(result)
-		for member := range n {
-			input := call.Src.Bytes()[lo:hi]
-			if member != self {
-				input, _, _ = piece.slot(s.of(member), self)
-			}
-			s.from(input)
-		}
-		if s.fold(call); call.Shape == collective.Allreduce || self != call.Root {
+		s.local.foldInputs(call, result, n, call.Src.Bytes()[lo:hi], func(member int) []byte {
+			input, _, _ := piece.slot(s.of(member), self)
+			return input
+		})
+		if call.Shape == collective.Allreduce || self != call.Root {
 			vec.Copy(slot, result)
 		}
 	}
@@ -124,13 +114,6 @@ func (s *stage) foldPart(call *Call, step int) {
 	self := s.local.self
 	first, last := s.result(call, self)
 	lo, hi := s.bounds(step-1, last-first)
-	s.into(call.Dst.Bytes()[lo:hi])
-	for member := range s.local.ranks {
-		if member == self {
-			s.from(call.Src.Bytes()[first+lo : first+hi])
-		} else {
-			s.from(s.of(member)[self*s.piece:][:hi-lo])
-		}
-	}
-	s.fold(call)
+	s.local.foldInputs(call, call.Dst.Bytes()[lo:hi], len(s.local.ranks), call.Src.Bytes()[first+lo:first+hi],
+		func(member int) []byte { return s.of(member)[self*s.piece:][:hi-lo] })
 }
