@@ -42,27 +42,23 @@ func TestTheMostCommunicators(t *testing.T) {
 	if testing.Short() {
 		t.Skip("filling every seat is left out with -short")
 	}
-	for _, s := range settings.All {
-		if s.Name != "shm" {
-			continue
+	s := settings.Named(t, "shm")
+	s.Run(t, s.Plan(t, 2), func(ctx context.Context, world *comm.Comm) error {
+		var open []*comm.Comm
+		for range 8192 - 1 { // the world is one
+			c := must(world.Dup(ctx))
+			ok(comm.Barrier(ctx, c))
+			open = append(open, c)
 		}
-		s.Run(t, s.Plan(t, 2), func(ctx context.Context, world *comm.Comm) error {
-			var open []*comm.Comm
-			for range 8192 - 1 { // the world is one
-				c := must(world.Dup(ctx))
-				ok(comm.Barrier(ctx, c))
-				open = append(open, c)
-			}
-			extra := must(world.Dup(ctx))
-			err := comm.Barrier(ctx, extra)
-			fails(err, nil)
-			// The second to come may only hear that the first has failed.
-			equal(must(comm.Any(ctx, world, strings.Contains(err.Error(), "8192 communicators"))), true)
-			ok(extra.Close())
+		extra := must(world.Dup(ctx))
+		err := comm.Barrier(ctx, extra)
+		fails(err, nil)
+		// The second to come may only hear that the first has failed.
+		equal(must(comm.Any(ctx, world, strings.Contains(err.Error(), "8192 communicators"))), true)
+		ok(extra.Close())
 
-			ok(open[0].Close())
-			ok(comm.Barrier(ctx, world))
-			return comm.Barrier(ctx, must(world.Dup(ctx)))
-		})
-	}
+		ok(open[0].Close())
+		ok(comm.Barrier(ctx, world))
+		return comm.Barrier(ctx, must(world.Dup(ctx)))
+	})
 }

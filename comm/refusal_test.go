@@ -1,14 +1,15 @@
 package comm_test
 
 import (
+	"context"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/comm"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fabric"
+	"github.com/gorun/gorun/internal/testjob"
 )
 
 // grudgingMapper refuses every copy after the first few, as a kernel may at any time.
@@ -32,15 +33,15 @@ func (m *grudgingMapper) Push(peer int, key []byte, offset int, src contract.Buf
 }
 
 func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
-	const ranks, part = 3, 300
+	const ranks, length = 3, 900
 	input := func(rank int) []int32 {
-		x := make([]int32, ranks*part)
+		x := make([]int32, length)
 		for i := range x {
 			x[i] = int32(i<<8 + 1<<rank)
 		}
 		return x
 	}
-	sum := make([]int32, ranks*part)
+	sum := make([]int32, length)
 	for rank := range ranks {
 		for i, x := range input(rank) {
 			sum[i] += x
@@ -61,31 +62,21 @@ func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
 		for _, inPlace := range [][]int{nil, {0}, {0, 1, 2}} {
 			// run reports whether rank 1 was refused.
 			run := func(allowed int) bool {
-				fabrics, err := fabric.InProcess(t.Context(), fabric.Plan{HostOf: make([]int, ranks), Table: coll.Shrunk()})
-				if err != nil {
-					t.Fatal(err)
-				}
-				mapper := &grudgingMapper{fabrics[1].Resources.Host, allowed}
-				fabrics[1].Resources.Host = mapper
-				var running sync.WaitGroup
-				for rank, f := range fabrics {
-					world, err := comm.Init(fabric.With(t.Context(), f))
-					if err != nil {
-						t.Fatal(err)
+				mapper := &grudgingMapper{allowed: allowed}
+				plan := fabric.Plan{HostOf: make([]int, ranks), Table: coll.Shrunk()}
+				testjob.RunAltered(t, plan, func(fabrics []*fabric.Fabric) {
+					mapper.Mapper, fabrics[1].Resources.Host = fabrics[1].Resources.Host, mapper
+				}, func(_ context.Context, world *comm.Comm) error {
+					src := input(world.Rank())
+					dst := src
+					if !slices.Contains(inPlace, world.Rank()) {
+						dst = make([]int32, len(src))
 					}
-					defer func() { _ = world.Close() }()
-					running.Go(func() {
-						src := input(rank)
-						dst := src
-						if !slices.Contains(inPlace, rank) {
-							dst = make([]int32, len(src))
-						}
-						if got, want, err := call(world, dst, src); err != nil || !slices.Equal(got, want) {
-							t.Errorf("%s, in place on %v, refused after %d copies: rank %d has a wrong result, or: %v", name, inPlace, allowed, rank, err)
-						}
-					})
-				}
-				running.Wait()
+					if got, want, err := call(world, dst, src); err != nil || !slices.Equal(got, want) {
+						t.Errorf("%s, in place on %v, refused after %d copies: rank %d has a wrong result, or: %v", name, inPlace, allowed, world.Rank(), err)
+					}
+					return nil
+				})
 				return mapper.allowed < 0
 			}
 			copies := 0

@@ -21,6 +21,12 @@ type Body = func(ctx context.Context, world *comm.Comm) error
 // Run runs the ranks of plan as goroutines, and fails t if any of them fails.
 func Run(t testing.TB, plan fabric.Plan, body Body) {
 	t.Helper()
+	RunAltered(t, plan, func([]*fabric.Fabric) {}, body)
+}
+
+// RunAltered is Run, and lets alter change the ranks' fabrics before they start.
+func RunAltered(t testing.TB, plan fabric.Plan, alter func([]*fabric.Fabric), body Body) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
@@ -51,6 +57,7 @@ func Run(t testing.TB, plan fabric.Plan, body Body) {
 	if err != nil {
 		t.Fatalf("starting the ranks: %v", err)
 	}
+	alter(fabrics)
 	var running sync.WaitGroup
 	for rank, f := range fabrics {
 		f.End = func(_ bool, code int, cause string) {

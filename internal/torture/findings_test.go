@@ -3,8 +3,6 @@ package torture
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -182,24 +180,13 @@ func (m bereftMapper) Pull(peer int, key []byte, offset int, dst contract.Buffer
 }
 
 func TestACollectiveNamesTheRankThatDiedUnderACopy(t *testing.T) {
-	fabrics, err := fabric.InProcess(t.Context(), fabric.Plan{HostOf: make([]int, 3), Table: coll.Shrunk()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	fabrics[0].Resources.Host = bereftMapper{fabrics[0].Resources.Host}
-	var ranks sync.WaitGroup
-	for rank, f := range fabrics {
-		world, err := comm.Init(fabric.With(t.Context(), f))
-		if err != nil {
-			t.Fatal(err)
+	testjob.RunAltered(t, fabric.Plan{HostOf: make([]int, 3), Table: coll.Shrunk()}, func(fabrics []*fabric.Fabric) {
+		fabrics[0].Resources.Host = bereftMapper{fabrics[0].Resources.Host}
+	}, func(ctx context.Context, world *comm.Comm) error {
+		err := comm.Alltoall(ctx, world, make([]byte, 3000), make([]byte, 3000))
+		if err := blames(err, comm.ErrRankGone, 2); err != nil {
+			t.Errorf("rank %d: %v", world.Rank(), err)
 		}
-		t.Cleanup(func() { _ = world.Close() })
-		ranks.Go(func() {
-			err := comm.Alltoall(t.Context(), world, make([]byte, 3000), make([]byte, 3000))
-			if err := blames(err, comm.ErrRankGone, 2); err != nil {
-				t.Error(fmt.Errorf("rank %d: %w", rank, err))
-			}
-		})
-	}
-	ranks.Wait()
+		return nil
+	})
 }

@@ -45,33 +45,29 @@ func TestNothingLeaks(t *testing.T) {
 func TestClosedCommunicatorsCostNothing(t *testing.T) {
 	skipUnderRace(t)
 	const warm, rounds, slack = 200, 4500, 256 << 10
-	for _, s := range settings.All {
-		if s.Name != "shm" {
-			continue
+	s := settings.Named(t, "shm")
+	s.Run(t, s.Plan(t, 2), func(ctx context.Context, world *comm.Comm) error {
+		before := 0
+		for round := range warm + rounds {
+			c, err := world.Dup(ctx)
+			if err != nil {
+				return err
+			}
+			work := c.Start(ctx, comm.Barrier)
+			unreceived := comm.Isend(ctx, c, make([]byte, 100), 1-c.Rank(), 0)
+			if err := comm.WaitAll(ctx, work, unreceived); err != nil {
+				return err
+			}
+			if err := comm.Barrier(ctx, c); err != nil {
+				return err
+			}
+			if _ = c.Close(); round == warm {
+				before = heapInUse()
+			}
 		}
-		s.Run(t, s.Plan(t, 2), func(ctx context.Context, world *comm.Comm) error {
-			before := 0
-			for round := range warm + rounds {
-				c, err := world.Dup(ctx)
-				if err != nil {
-					return err
-				}
-				work := c.Start(ctx, comm.Barrier)
-				unreceived := comm.Isend(ctx, c, make([]byte, 100), 1-c.Rank(), 0)
-				if err := comm.WaitAll(ctx, work, unreceived); err != nil {
-					return err
-				}
-				if err := comm.Barrier(ctx, c); err != nil {
-					return err
-				}
-				if _ = c.Close(); round == warm {
-					before = heapInUse()
-				}
-			}
-			if grown := heapInUse() - before; grown > slack {
-				t.Errorf("the heap has grown by %d bytes over %d rounds", grown, rounds)
-			}
-			return nil
-		})
-	}
+		if grown := heapInUse() - before; grown > slack {
+			t.Errorf("the heap has grown by %d bytes over %d rounds", grown, rounds)
+		}
+		return nil
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/gorun/gorun/coll"
@@ -43,6 +44,16 @@ var All = []Setting{
 	{"shm+tcp", "shm,tcp", pairs, true, false},
 	{"rdma", "rdma", apart, false, false},
 	{"shm+rdma", "shm,rdma", striped, true, false},
+}
+
+// Named returns the setting of this name.
+func Named(t *testing.T, name string) Setting {
+	t.Helper()
+	i := slices.IndexFunc(All, func(s Setting) bool { return s.Name == name })
+	if i < 0 {
+		t.Fatalf("there is no setting %q", name)
+	}
+	return All[i]
 }
 
 // Plan returns the plan of a job of this many ranks, or skips the test if this system
