@@ -98,6 +98,7 @@ func (j *job) fetchLast() bool {
 
 func (j *job) endLastFetch() {
 	j.lastFetchEnds = nil
+	j.collector.Ending()
 	j.stop()
 }
 

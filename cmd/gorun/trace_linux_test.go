@@ -68,7 +68,7 @@ func TestTraceAlignsClocks(t *testing.T) {
 func TestTraceOfAFailedJob(t *testing.T) {
 	everywhere(t, 3, func(t *testing.T, job func(args ...string) *trial) {
 		path := filepath.Join(t.TempDir(), "trace.json")
-		job("--trace", path, "--stats", stuckPath, "crash").ends(3).says("exited with status 3").says("3 ranks ran for")
+		job("--trace", path, "--stats", stuckPath, "crash", path).ends(3).says("exited with status 3").says("3 ranks ran for")
 		calls := timeline(t, path)
 		unfinished := 0
 		for rank, own := range calls {

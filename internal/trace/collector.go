@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,7 +17,8 @@ import (
 // closing bracket, so the file of a gorun that was killed opens too. A rank is a process,
 // and a lane a thread, since Perfetto takes no events on one thread that overlap.
 type Collector struct {
-	start time.Duration
+	start  time.Duration
+	ending atomic.Bool
 
 	mu    sync.Mutex
 	file  io.WriteCloser // nil without a timeline, and after Close
@@ -63,8 +65,23 @@ func (c *Collector) Read(clock *Clock, r Reading) time.Duration {
 	return clock.Read(r, now)
 }
 
+// unfinished follows the name of a call that was under way when its rank was ended.
+const unfinished = " (unfinished)"
+
+// Ending says that gorun is about to kill the ranks, and does not wait. A rank may yet hand in
+// a call that fails for that, having seen the signal or a peer die of it. The call counts as
+// unfinished, so the timeline does not depend on which rank was killed first.
+func (c *Collector) Ending() { c.ending.Store(true) }
+
 // Add takes a rank's next batch, and may wait for the file.
 func (c *Collector) Add(rank int, b *Batch) {
+	if c.ending.Load() {
+		for i := range b.Events {
+			if e := &b.Events[i]; e.Failed {
+				e.Call, e.Failed = e.Call+unfinished, false
+			}
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := &c.ranks[rank]
@@ -108,7 +125,7 @@ func (c *Collector) Close() (skipped int, err error) {
 			c.event(rank, &r.tail[i], "")
 		}
 		for i := range r.open {
-			c.event(rank, &r.open[i], " (unfinished)")
+			c.event(rank, &r.open[i], unfinished)
 		}
 		skipped += r.skipped
 	}

@@ -2,11 +2,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -106,7 +108,7 @@ func run(ctx context.Context, world *comm.Comm) error {
 				return err
 			}
 		}
-	case "slow", "crash": // rank 1 is late for everything
+	case "slow", "crash": // rank 1 is late for everything, and crashes once the timeline has it all
 		for range 5 {
 			if rank == 1 {
 				time.Sleep(100 * time.Millisecond)
@@ -118,9 +120,14 @@ func run(ctx context.Context, world *comm.Comm) error {
 			}
 		}
 		if os.Args[1] == "crash" && rank == 1 {
-			time.Sleep(time.Second)
+			for text := []byte{}; bytes.Count(text, []byte(`"Allreduce"`)) < 5*size; text, _ = os.ReadFile(os.Args[2]) {
+				time.Sleep(10 * time.Millisecond)
+			}
+			time.Sleep(time.Second) // for the others to come to their receives
 			os.Exit(3)
-		} else if os.Args[1] == "crash" {
+		} else if os.Args[1] == "crash" { // these calls fail only because gorun ends the job
+			ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+			defer stop()
 			return recv(ctx, world, 0, 9)
 		}
 	default:
