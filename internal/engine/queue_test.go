@@ -46,3 +46,33 @@ func TestMailboxFindsWhatAScanWould(t *testing.T) {
 		}
 	}
 }
+
+// A search files each entry once, and later ones look at no more than shortScan, so the
+// time to match grows linearly. The lists are cut behind those entries: a search that
+// walked further, or filed again, would not find what it seeks.
+func TestMailboxWalksALongQueueOnlyOnce(t *testing.T) {
+	const n = 10_000
+	for name, wanted := range map[string]func(i int32) pattern{
+		"exact":      func(i int32) pattern { return pattern{i, i} },
+		"any source": func(i int32) pattern { return pattern{Any, i} },
+		"any tag":    func(i int32) pattern { return pattern{i, Any} },
+	} {
+		var box mailbox
+		messages, receives := make([]envelope, n), make([]Request, n)
+		for i := range int32(n) {
+			v, r := &messages[i], &receives[i]
+			v.entry.pattern, r.entry.pattern = pattern{i, i}, wanted(i)
+			box.arrived.push(&v.entry, v)
+			box.posted.push(&r.entry, r)
+		}
+		for i := int32(n - 1); i >= 0; i-- {
+			v, r := &messages[i], &receives[i]
+			if box.message(wanted(i)) != v || box.receive(pattern{i, i}) != r {
+				t.Fatalf("%s: entry %d was not found", name, i)
+			}
+			box.arrived.remove(&v.entry)
+			box.posted.remove(&r.entry)
+			messages[shortScan].entry.next, receives[shortScan].entry.next = nil, nil
+		}
+	}
+}
