@@ -83,8 +83,8 @@ func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request
 // Irecv starts a [Recv] (MPI_Irecv). If ctx ends before a message is matched, it is
 // withdrawn. Any error comes from the request.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Request {
-	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) && ctx.Done() == nil {
-		if t := c.context.QuickIrecv(elem.AsBytes(buf), typ, int(size), source, tag, "Irecv"); t != nil {
+	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) {
+		if t := c.context.QuickIrecv(ctx, elem.AsBytes(buf), typ, int(size), source, tag); t != nil {
 			return requestOf(t)
 		}
 	}

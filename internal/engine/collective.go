@@ -96,7 +96,7 @@ func (c *Context) Doom(seq uint64) error {
 	if !c.troubled.Load() {
 		return nil
 	}
-	c.e.mu.Lock()
+	c.e.lock()
 	defer c.e.mu.Unlock()
 	switch {
 	case c.closed:
@@ -112,14 +112,14 @@ func (c *Context) Trouble() uint64 { return c.e.trouble.Load() }
 
 // Absence returns an error if a member has left the job or closed c.
 func (c *Context) Absence(rank int) error {
-	c.e.mu.Lock()
+	c.e.lock()
 	defer c.e.mu.Unlock()
 	return c.absence(&c.e.peers[c.group.members[rank]])
 }
 
 // Ask makes sure that Absence will tell if a member has closed c.
 func (c *Context) Ask(rank int) {
-	c.e.mu.Lock()
+	c.e.lock()
 	defer c.e.unlock()
 	c.nudge(&c.e.peers[c.group.members[rank]])
 }
@@ -141,7 +141,7 @@ func (c *Context) Break(seq uint64, err error) {
 	case errors.Is(err, context.DeadlineExceeded):
 		b.reason = reasonDeadline
 	}
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	if !c.retired {
 		c.breakAt(b)

@@ -101,6 +101,10 @@ type Engine struct {
 
 	tickets     *[ticketBatch]Ticket
 	ticketsLeft int
+	zeros       []uint64 // for success
+
+	deferred []deferred
+	filled   int // how many of those are done
 
 	// Arguments of Link.Send and vec.Reduce, which would otherwise be allocated.
 	header   contract.Header
@@ -145,7 +149,7 @@ func New(config Config) *Engine {
 	e.world = e.newContext(lineage{root: worldID})
 	e.world.group, e.world.made, e.world.Name = NewGroup(members, config.Rank), true, "world"
 
-	e.mu.Lock()
+	e.lock()
 	for _, link := range e.links {
 		link.Start(e.waker)
 	}
@@ -164,14 +168,14 @@ func (e *Engine) Fanout() uint64 { return e.fanouts.Add(1) }
 
 // Note sends a short message to a peer's Config.Noted.
 func (e *Engine) Note(rank int, note []byte) {
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	e.post(&e.peers[rank], contract.Header{Kind: kindNote, Urgency: contract.Urgent}, note)
 }
 
 // Close closes every context, says goodbye and closes the links.
 func (e *Engine) Close() error {
-	e.mu.Lock()
+	e.lock()
 	var open []*Context
 	for _, c := range e.contexts {
 		if c.made {

@@ -48,7 +48,7 @@ func (e *Engine) runMove(t *transfer) {
 		err = m.mover.Pull(t.peer.rank, m.key, m.offset, part)
 	}
 
-	e.mu.Lock()
+	e.lock()
 	e.streamed++
 	switch {
 	case m.mover == nil:
@@ -99,7 +99,7 @@ func (e *Engine) hire() {
 }
 
 func (e *Engine) work() {
-	e.mu.Lock()
+	e.lock()
 	for len(e.moves) > 0 {
 		t := e.moves[0]
 		if long := t.move.len > borrowedMove; long {

@@ -90,6 +90,7 @@ func (e *Engine) settle() {
 	if e.stopped {
 		return
 	}
+	e.postDeferred() // a short cut may end here
 	done := !e.unflushed || e.flushAll()
 	for level := e.urgency(); level != e.armed; level = e.urgency() {
 		lower := e.armed == 0 || level < e.armed
@@ -123,7 +124,7 @@ func (e *Engine) flushAll() bool {
 
 // wake is how a link says that there is work while nobody polls.
 func (e *Engine) wake() {
-	e.mu.Lock()
+	e.lock()
 	e.armed, e.background = 0, e.spinners == 0
 	e.settle()
 	e.background = false

@@ -25,7 +25,7 @@ func (c *Context) QuickIsend(data []byte, typ elem.Type, rank, tag int) (t *Tick
 	e := c.e
 	e.mu.Lock()
 	if c.quickSend(data, typ, rank, tag) {
-		t = e.newTicket()
+		t = e.success()
 	}
 	e.mu.Unlock()
 	return t
@@ -55,7 +55,7 @@ func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	}
 	n := -1
 	e.mu.Lock()
-	if box := &c.boxes[0]; box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && !p.gone && p.heard && !p.capped {
+	if len(e.deferred) == 0 && c.takesNext(p) {
 		n = p.express.Take(p.rank, kindEager, int32(tag), c.id, uint64(typ), buf)
 	}
 	if n < 0 {
@@ -68,25 +68,10 @@ func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	return n
 }
 
-// QuickIrecv is Irecv from a member, with no context to end it. It returns nil if the
-// general call is needed.
-func (c *Context) QuickIrecv(buf []byte, typ elem.Type, size, rank, tag int, call string) (t *Ticket) {
-	e := c.e
-	e.mu.Lock()
-	source := c.group.members[rank]
-	if box, p := &c.boxes[0], &e.peers[source]; len(buf) <= contract.MinBody && box.arrived.first == nil &&
-		!c.troubled.Load() && !c.lacks(p) && !p.capped {
-		t = c.issue()
-		r := t.request
-		r.entry.pattern = pattern{int32(source), int32(tag)}
-		r.buffer.SetHost(buf)
-		e.posts++
-		r.context, r.typ, r.mode, r.order, r.size, r.call = c, typ, 0, e.posts, size, call
-		c.pending++
-		box.posted.push(&r.entry, r)
-	}
-	e.mu.Unlock()
-	return t
+// takesNext reports whether a receive from p may take the next frame from its link, past matching.
+func (c *Context) takesNext(p *peer) bool {
+	box := &c.boxes[0]
+	return box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && p.express != nil && !p.gone && p.heard && !p.capped
 }
 
 // arriveQuickly gives a whole message to the oldest posted receive, if that is plainly its

@@ -34,7 +34,7 @@ func (c *Context) Recv(ctx context.Context, m *Message) (Status, error) {
 		return Status{}, err
 	}
 	e := c.e
-	e.mu.Lock()
+	e.lock()
 	r := e.free.requests.get()
 	c.startReceive(ctx, r, m)
 	e.complete(ctx, r)
@@ -48,7 +48,7 @@ func (c *Context) Recv(ctx context.Context, m *Message) (Status, error) {
 func (c *Context) Irecv(ctx context.Context, m *Message) *Ticket {
 	e := c.e
 	err := prepareReceive(ctx, m)
-	e.mu.Lock()
+	e.lock()
 	ticket := c.issue()
 	r := ticket.request
 	if err != nil {
@@ -68,7 +68,7 @@ func (c *Context) Irecv(ctx context.Context, m *Message) *Ticket {
 // TryProbe returns the message that a receive of m would take, if it has arrived.
 func (c *Context) TryProbe(m *Message) (Status, bool, error) {
 	e := c.e
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	e.drain()
 	r := e.free.requests.get()

@@ -222,7 +222,7 @@ func (e *Engine) detach(ctx context.Context, r *Request) {
 		x := r.extras()
 		x.ctx = ctx
 		x.stop = context.AfterFunc(ctx, func() {
-			e.mu.Lock()
+			e.lock()
 			defer e.unlock()
 			e.withdraw(r, ctx.Err())
 		})

@@ -12,7 +12,7 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 		return err
 	}
 	e := c.e
-	e.mu.Lock()
+	e.lock()
 	if c.sendNow(m) {
 		e.unlock()
 		return nil
@@ -31,7 +31,7 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 func (c *Context) Isend(ctx context.Context, m *Message) (t *Ticket) {
 	e := c.e
 	err := c.prepareSend(ctx, m)
-	e.mu.Lock()
+	e.lock()
 	switch {
 	case err != nil:
 		t = c.issue()
@@ -39,7 +39,7 @@ func (c *Context) Isend(ctx context.Context, m *Message) (t *Ticket) {
 		c.open(t.request, m)
 		e.fail(t.request, err)
 	case c.sendNow(m):
-		t = e.newTicket()
+		t = e.success()
 	default:
 		t = c.issue()
 		c.startSend(t.request, m)
@@ -58,7 +58,7 @@ func (c *Context) Sendrecv(ctx context.Context, out, in *Message) (Status, error
 		return Status{}, err
 	}
 	e := c.e
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	s := e.free.sets.get()
 	defer e.dissolve(s)

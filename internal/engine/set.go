@@ -116,7 +116,7 @@ func (e *Engine) withdrawAll(s *set, cause error) {
 // Exchange sends and receives several messages in host memory at once.
 func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error {
 	e := c.e
-	e.mu.Lock()
+	e.lock()
 	e.rounds++
 	s := e.free.sets.get()
 	for i := range sends {
@@ -136,7 +136,7 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 
 // Rounds returns how often Exchange has been called.
 func (e *Engine) Rounds() int {
-	e.mu.Lock()
+	e.lock()
 	defer e.mu.Unlock()
 	return e.rounds
 }

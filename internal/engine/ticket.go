@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"unsafe"
 )
 
 // Ticket is a caller's hold on a request that goes on without it. Once the request has
@@ -38,6 +39,21 @@ func (e *Engine) newTicket() *Ticket {
 	return &e.tickets[e.ticketsLeft]
 }
 
+// successBatch is how many tickets that have succeeded share an allocation.
+const successBatch = 500
+
+// success returns a zero Ticket at an address of its own, so that it can be a map's key. Such
+// a ticket is never written, so they overlap, in memory that the collector does not scan.
+func (e *Engine) success() *Ticket {
+	const words = int(unsafe.Sizeof(Ticket{}) / unsafe.Sizeof(e.zeros[0]))
+	if len(e.zeros) < words {
+		e.zeros = make([]uint64, successBatch+words-1)
+	}
+	t := (*Ticket)(unsafe.Pointer(&e.zeros[len(e.zeros)-words]))
+	e.zeros = e.zeros[:len(e.zeros)-1]
+	return t
+}
+
 // issue returns a ticket with a fresh request.
 func (c *Context) issue() *Ticket {
 	t := c.e.newTicket()
@@ -59,7 +75,7 @@ func Over(source, tag int, err error) *Ticket {
 func (c *Context) Work(cancel context.CancelCauseFunc) (t *Ticket, finish func(error)) {
 	r := &Request{extra: &extra{cancel: cancel}}
 	return &Ticket{context: c, request: r}, func(err error) {
-		c.e.mu.Lock()
+		c.e.lock()
 		defer c.e.unlock()
 		c.e.fail(r, err)
 	}
@@ -113,7 +129,9 @@ func (t *Ticket) Wait(ctx context.Context) (Outcome, bool) {
 	e := t.context.e
 	e.mu.Lock()
 	defer e.unlock()
-	if r := t.request; r != nil {
+	if !e.fill(t) {
+		e.postDeferred()
+		r := t.request
 		r.holders++
 		lane := e.beginWait("Wait", r)
 		reached := e.wait(ctx, r)
@@ -138,7 +156,7 @@ func (t *Ticket) Done() <-chan struct{} {
 		return finished
 	}
 	e := t.context.e
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	r := t.request
 	if r == nil || r.done.Load() {
@@ -160,7 +178,7 @@ func (t *Ticket) Cancel(err error) {
 		return
 	}
 	e := t.context.e
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	if r := t.request; r != nil && r.context != nil {
 		e.withdraw(r, err)
@@ -206,7 +224,11 @@ func WaitAll(ctx context.Context, tickets []*Ticket) (failed *Ticket, waiting *C
 		}
 		e := t.context.e
 		served = append(served, e)
-		e.mu.Lock()
+		if e.mu.Lock(); e.Recorder == nil && e.fillAll(tickets) {
+			e.unlock()
+			break
+		}
+		e.postDeferred()
 		s := e.hold(tickets)
 		lane := e.beginWait("WaitAll", s.requests...)
 		r, ok := e.waitAll(ctx, s)
@@ -237,7 +259,7 @@ func WaitAny(ctx context.Context, tickets []*Ticket) int {
 		return slices.IndexFunc(tickets, over)
 	}
 	e := tickets[first].context.e
-	e.mu.Lock()
+	e.lock()
 	defer e.unlock()
 	if !slices.ContainsFunc(tickets, over) {
 		s := e.hold(tickets)

@@ -31,6 +31,10 @@ const (
 	// poolSize bounds each free list: enough for a window of messages in flight.
 	poolSize = 256
 
+	// maxDeferred bounds the receives that are noted and not posted, and so the work under
+	// the lock when they are.
+	maxDeferred = 256
+
 	// pooledBody is the longest body that a free envelope or frame keeps.
 	pooledBody = 16 << 10
 

@@ -29,7 +29,7 @@ func (e *Engine) Await(ctx context.Context, g Goal) bool {
 	if g.Reached() {
 		return true
 	}
-	e.mu.Lock()
+	e.lock()
 	reached := e.wait(ctx, g)
 	e.unlock()
 	return reached
@@ -81,7 +81,7 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 				break
 			}
 			e.mu.Unlock()
-			e.mu.Lock() // lets other goroutines in between two pieces
+			e.lock() // lets other goroutines in between two pieces
 			continue
 		}
 		if e.armed != e.urgency() {
@@ -91,7 +91,7 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 		for patient = pace.step(); patient && !e.ready() && !g.Reached(); {
 			patient = pace.step()
 		}
-		e.mu.Lock()
+		e.lock()
 	}
 	e.addSpinner(-1)
 	return g.Reached()
@@ -206,7 +206,7 @@ func (e *Engine) sleep(ctx context.Context, g Goal) {
 
 	s.block(ctx)
 
-	e.mu.Lock()
+	e.lock()
 	if single {
 		for at := &r.sleepers; *at != nil; at = &(*at).sibling {
 			if *at == s {
