@@ -6,10 +6,13 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
+
+	"github.com/gorun/gorun/internal/machine"
 )
 
-// stringCopy is the length from which the string instruction repays its start.
-const stringCopy = 1024
+// stringCopy is the length from which the string instruction repays its start, which is
+// slow on Zen 3.
+var stringCopy = [...]int{machine.Cheap: 1 << 10, machine.Fair: 1 << 10, machine.Dear: 4 << 10}[machine.KernelCopy()]
 
 // Copy is copy for slices that do not overlap, where one may be in another core's cache.
 // The string instruction takes over whole lines of dst without fetching what they held,

@@ -9,7 +9,7 @@ import (
 func TestCopyIsCopy(t *testing.T) {
 	source := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(source)
-	for _, n := range []int{0, 1, 1023, 1024, 1025, 70_001, 2<<20 + 5} {
+	for _, n := range []int{0, 1, 1023, 1024, 1025, 4095, 4096, 70_001, 2<<20 + 5} {
 		for _, shift := range []int{0, 1, 31, 32, 4095} {
 			for _, room := range []int{n, n + 7, n / 2, 0} {
 				got, want := make([]byte, shift+room+64), make([]byte, shift+room+64)
