@@ -37,7 +37,7 @@ func (g *Group) prefersKeys(call *Call) bool {
 	if call.Unit < g.Table.mapped || overwritesInput(call) {
 		return false
 	}
-	return g.copiesOnce(call) || g.reducesByMoves(call) || g.mappable(call.Src) && g.mappable(call.Dst)
+	return g.movesIn(g.kernelCopy(), call) || g.mappable(call.Src) && g.mappable(call.Dst)
 }
 
 // overwritesInput reports whether one rank's work would overwrite another's input.
@@ -46,9 +46,9 @@ func overwritesInput(call *Call) bool {
 }
 
 // copiesOnce reports whether a copy between processes beats two through scratch memory.
-func (g *Group) copiesOnce(call *Call) bool {
+func (g *Group) copiesOnce(k *kernelCopy, call *Call) bool {
 	oneReader := call.split() || call.Shape == collective.Gather || len(g.local.ranks) == 2
-	return !call.reduces() && oneReader && call.Unit >= g.Table.singleCopy
+	return !call.reduces() && oneReader && call.Unit >= k.part
 }
 
 func (g *Group) mappable(buf contract.Buffer) bool {
@@ -104,9 +104,9 @@ func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
 	switch {
 	case mappable:
 		return g.mapped(call, mapper)
-	case w == wayHost && g.copiesOnce(call):
+	case w == wayHost && g.copiesOnce(g.kernelCopy(), call):
 		return g.settle(g.move(call))
-	case w == wayHost && g.reducesByMoves(call):
+	case w == wayHost && g.reducesByMoves(g.kernelCopy(), call):
 		return g.reduceMoved(ctx, call)
 	}
 	return false, nil

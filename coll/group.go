@@ -73,8 +73,9 @@ type Group struct {
 	// Whoever is in a collective owns the rest.
 	team       *team.Team                        // opened by the first collective
 	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
-	notes      notes                             // instead, without shared memory
-	record     []byte                            // a verdict and the data that rides with it, twice
+	distance   vec.Gauge
+	notes      notes  // instead, without shared memory
+	record     []byte // a verdict and the data that rides with it, twice
 	scratch    struct {
 		inputs            [][]byte // one for each rank of the host
 		result            [1][]byte
@@ -177,12 +178,18 @@ func (g *Group) withinHost(ctx context.Context, call *Call) error {
 	case g.team == nil:
 		return g.byMessages(ctx, call)
 	}
+	var done bool
+	var err error
 	if g.prefersKeys(call) {
-		if done, err := g.direct(ctx, call); done || err != nil {
-			return err
-		}
+		done, err = g.direct(ctx, call)
 	}
-	return g.staged(ctx, call)
+	if !done && err == nil {
+		err = g.staged(ctx, call)
+	}
+	if err != nil {
+		return err
+	}
+	return g.gauge(call)
 }
 
 // alone is any collective of one rank.

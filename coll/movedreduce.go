@@ -14,10 +14,10 @@ import (
 // theirs while it is still in the cache.
 
 // reducesByMoves reports whether that beats staging a call.
-func (g *Group) reducesByMoves(call *Call) bool {
+func (g *Group) reducesByMoves(k *kernelCopy, call *Call) bool {
 	n := len(g.local.ranks)
 	return (call.Shape == collective.Reduce && n <= g.Table.movedReduce || call.Shape == collective.Allreduce && n <= g.Table.movedAllreduce) &&
-		call.Unit/n >= g.Table.movedShare && !g.streams(call.Unit, 1)
+		call.Unit/n >= k.share && !g.streams(call.Unit, 1)
 }
 
 // reduceMoved runs a reduction whose keys have been read. It reports false, on every rank,

@@ -35,7 +35,7 @@ func (g *Group) measureQuick() {
 		return
 	}
 	g.scratch.inputs = make([][]byte, n)
-	longest := min(noteRoom-partSize, t.mapped-1, t.singleCopy-1, t.firstPiece, t.piece/2)
+	longest := min(noteRoom-partSize, t.mapped-1, t.far.part-1, t.firstPiece, t.piece/2)
 	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
 	for verb, limit := range [...]int{
 		collective.Barrier: 0, collective.Bcast: longest, collective.Gather: longest, collective.Allgather: longest,

@@ -2,12 +2,14 @@ package coll
 
 import (
 	"math"
+	"time"
 
 	"github.com/gorun/gorun/internal/machine"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // Table holds the lengths, in bytes, at which one algorithm gives way to another.
-// Every rank of a job must have the same, but for singleCopy and movedShare, which only a
+// Every rank of a job must have the same, but for those of the kernel's copy, which only a
 // host's ranks must agree on. Tests shrink it, so that small inputs cross every boundary.
 type Table struct {
 	// whole is the most that a rank reads of all the others, when each folds all the
@@ -29,16 +31,15 @@ type Table struct {
 	// meeting, to say that all have finished.
 	mapped int
 
-	// singleCopy is the length of one rank's part for another from which it is copied
-	// between the processes, when only one rank needs it. The system call and the
-	// pinning of pages cost more than a second copy below it.
-	singleCopy int
+	// near and far are for ranks between whose cores a cache line crosses in under farLine,
+	// and for the others.
+	near, far kernelCopy
+	farLine   time.Duration
 
-	// movedShare is the length of a rank's share from which a Reduce copies it between the
-	// processes, movedPiece at a time. The kernel's cost grows with the ranks that reach
-	// into one process at once: this pays on up to movedReduce, or for an Allreduce, which
-	// also writes to them all, movedAllreduce.
-	movedShare, movedPiece, movedReduce, movedAllreduce int
+	// movedPiece is how much of a reduction's share the kernel copies at a time. Its cost
+	// grows with the ranks that reach into one process at once: this pays on up to
+	// movedReduce, or for an Allreduce, which also writes to them all, movedAllreduce.
+	movedPiece, movedReduce, movedAllreduce int
 
 	// streaming is the size of all ranks' results from which they are written past the
 	// cache, which they would only flush. A quarter of it is too much for one rank's result.
@@ -67,6 +68,13 @@ type Table struct {
 	window int
 }
 
+// kernelCopy holds the lengths from which data is copied between the processes. Below them,
+// the system call and the pinning of pages cost more than a second copy.
+type kernelCopy struct {
+	part  int // one rank's for another, when only that one needs it
+	share int // of a reduction
+}
+
 // alwaysWhole is a cache line, which cannot be shared out.
 const alwaysWhole = 64
 
@@ -78,7 +86,6 @@ func Tuned() *Table {
 		firstPiece: 16 << 10,
 		leastShare: 32 << 10,
 		mapped:     4 << 10,
-		singleCopy: math.MaxInt,
 		streaming:  32 << 20,
 		riding:     2 << 10,
 		halving:    64 << 10,
@@ -89,23 +96,26 @@ func Tuned() *Table {
 
 		devicePiece: 4 << 20,
 
-		movedShare: math.MaxInt, movedPiece: 64 << 10, movedReduce: 8, movedAllreduce: 2,
+		near: kernelCopy{math.MaxInt, math.MaxInt}, far: kernelCopy{32 << 10, 16 << 10}, farLine: vec.FarLine,
+		movedPiece: 64 << 10, movedAllreduce: 2,
 	}
 	switch machine.KernelCopy() {
 	case machine.Cheap:
-		t.singleCopy, t.movedShare = 16<<10, 16<<10
+		t.far.part = 16 << 10
+		t.near, t.movedReduce = t.far, 8
 	case machine.Fair:
-		t.singleCopy = 128 << 10
+		t.near.part = 128 << 10
 	case machine.Dear:
 	}
 	return t
 }
 
-// Shrunk returns a table with which a few kilobytes meet every algorithm.
+// Shrunk returns a table with which a few kilobytes meet every algorithm. Its ranks
+// find each other far apart, after their first calls.
 func Shrunk() *Table {
 	return &Table{
-		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, singleCopy: 512,
-		movedShare: 256, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
+		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, near: kernelCopy{512, 256}, far: kernelCopy{256, 128},
+		movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, devicePiece: 2048,
 	}
 }

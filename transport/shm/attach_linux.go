@@ -18,6 +18,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // The first rank of a host makes the memfd and an eventfd for each rank, and passes
@@ -53,7 +54,7 @@ func (d *Door) Close() error { return d.listener.Close() }
 // Attach joins the door's rank to the ranks that have a card, which is indexed by
 // world rank. singleCopy allows copies between the processes' own memory.
 func (d *Door) Attach(ctx context.Context, cards [][]byte, singleCopy bool) (*Link, error) {
-	l := &Link{index: make([]int32, len(cards)), lock: -1, poke: make(chan struct{}, 1), stop: make(chan struct{})}
+	l := &Link{index: make([]int32, len(cards)), lock: -1, farLine: vec.FarLine, poke: make(chan struct{}, 1), stop: make(chan struct{})}
 	for rank, card := range cards {
 		if len(card) > 4 {
 			l.index[rank] = int32(len(l.peers))

@@ -40,6 +40,10 @@ type Link struct {
 	stop       chan struct{}
 	goroutines sync.WaitGroup
 
+	exposures atomic.Uint64 // marks the trail
+	farLine   time.Duration
+	gauging   sync.Mutex // guards each peer's distance and followed
+
 	rows  rows
 	heap  heap
 	views views
@@ -55,6 +59,9 @@ type peer struct {
 	noticed   bool        // in Link.leaving, or reported
 	reported  bool        // as lost
 	forbidden atomic.Bool // the kernel refuses a copy between the two processes
+
+	distance vec.Gauge
+	followed uint64 // the mark of its trail when that was last timed
 
 	trustedUntil atomic.Int64 // since epoch; see holdsPID
 }

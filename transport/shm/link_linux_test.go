@@ -193,6 +193,37 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 	}
 }
 
+func TestAMessageIsStreamedOnlyFromNearby(t *testing.T) {
+	if streamedCopy == 0 {
+		t.Skip("this processor streams nothing")
+	}
+	links := open(t, 2)
+	buf := contract.Host(make([]byte, streamedCopy-1))
+	key, _ := links[1].Expose(nil, buf)
+	for _, step := range []struct {
+		why            string
+		farLine        time.Duration
+		laid, streamed bool
+	}{
+		{"near", time.Hour, true, true},
+		{"far", 0, true, false},
+		{"near by a trail that it has followed before", time.Hour, false, false},
+		{"near again", time.Hour, true, true},
+	} {
+		links[0].farLine = step.farLine
+		var share int
+		for i := range 200 {
+			if step.laid && (step.streamed || i < 100) { // or else it is left followed
+				links[1].Expose(nil, buf)
+			}
+			share = links[0].Divide(1, key, buf, true)
+		}
+		if (share == contract.Streamed) != step.streamed {
+			t.Errorf("of a sender that is %s, it would pull %d bytes", step.why, share)
+		}
+	}
+}
+
 func TestMappingsAreBoundedButNeverPulledAway(t *testing.T) {
 	links := open(t, 2)
 	expose := func(value byte) []byte {

@@ -27,6 +27,7 @@ func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
 	if x, start, ok := l.heap.locate(buf); ok {
 		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
 	}
+	l.inbox.trail.Lay(l.exposures.Add(1))
 	return le.AppendUint64(key, buf.Address()), true
 }
 
@@ -41,7 +42,7 @@ func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int 
 	// A sender with an offer out is armed as Urgent only while it polls.
 	polling := idle || l.statuses[from].level.Load() == uint32(contract.Urgent)
 	switch {
-	case !mapsSrc && !mapsDst && (polling && dst.Len < streamedCopy || l.peers[from].forbidden.Load()):
+	case !mapsSrc && !mapsDst && (l.peers[from].forbidden.Load() || polling && dst.Len < streamedCopy && !l.far(from)):
 		return contract.Streamed
 	case mapsSrc == mapsDst && idle && dst.Len >= dividedCopy:
 		return dst.Len / 2 &^ 4095
@@ -49,6 +50,22 @@ func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int 
 		return 0 // the sender needs no system call
 	}
 	return dst.Len
+}
+
+// far reports whether a peer that has just offered a key runs on a distant core. A streamed
+// line then crosses too slowly: it does so twice, to be written and to be read.
+func (l *Link) far(from int) bool {
+	l.gauging.Lock()
+	defer l.gauging.Unlock()
+	p := &l.peers[from]
+	if p.distance.Due() {
+		// A trail that has not been laid again is in this core's cache.
+		if each, mark := l.queues[from].trail.Follow(); mark != p.followed {
+			p.followed = mark
+			p.distance.Note(each >= l.farLine)
+		}
+	}
+	return p.distance.Far
 }
 
 // Pull implements contract.Mover.

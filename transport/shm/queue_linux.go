@@ -38,6 +38,8 @@ type queue struct {
 	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
 	_      [116]byte
 
+	trail vec.Trail // laid by its owner with each key, for Divide
+
 	cells  [cells]cell
 	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/gorun/gorun/internal/machine"
 )
 
-// streamedCopy is the length below which a message from a sender that is polling goes
-// through the queue, where two copies at the same time beat the kernel's pinning of pages.
+// streamedCopy is the length below which a message from a sender that is polling nearby
+// goes through the queue, where two copies at the same time beat the kernel's pinning of pages.
 var streamedCopy = [...]int{machine.Cheap: 0, machine.Fair: 256 << 10, machine.Dear: 4 << 20}[machine.KernelCopy()]
 
 const (
