@@ -1,10 +1,6 @@
 package contract
 
-import (
-	"encoding/binary"
-
-	"github.com/gorun/gorun/internal/vec"
-)
+import "github.com/gorun/gorun/internal/vec"
 
 // Express is a Link with short cuts for a Quiet frame that has no flags, and whose header
 // has only these fields. Put and Take are called like Send and Poll.
@@ -24,8 +20,13 @@ type Express interface {
 // CopySmall is vec.Copy, without the call for the commonest short message, one word.
 func CopySmall(dst, src []byte) {
 	if len(src) == 8 {
-		binary.NativeEndian.PutUint64(dst, binary.NativeEndian.Uint64(src))
+		*(*[8]byte)(dst) = [8]byte(src)
 	} else {
-		vec.Copy(dst, src)
+		copyOther(dst, src)
 	}
 }
+
+// copyOther keeps CopySmall cheap enough to be inlined.
+//
+//go:noinline
+func copyOther(dst, src []byte) { vec.Copy(dst, src) }
