@@ -92,8 +92,8 @@ func TestLayoutKeepsWritersApart(t *testing.T) {
 			t.Errorf("%s is at or of %d bytes, which is not a whole pair of cache lines", name, size)
 		}
 	}
-	if unsafe.Offsetof(q.pressing) != 0 {
-		t.Error("the first line of a queue, which every check for nil reads, is one that is often written")
+	if unsafe.Offsetof(q.pressing) < 128 {
+		t.Error("the first line of a queue, which every check for nil reads, is one that senders write")
 	}
 }
 

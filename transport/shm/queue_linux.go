@@ -27,7 +27,9 @@ import (
 // frame would. model/queue.pml checks all of this.
 type queue struct {
 	// Go's check for a nil pointer reads the first byte, also while the receiver polls, so
-	// what comes first must be seldom written.
+	// what comes first is never written.
+	_ [128]byte
+
 	pressing [2]atomic.Uint64 // the latest places of a Transfer and of an Urgent frame
 	_        [112]byte
 
