@@ -48,7 +48,7 @@ func overwritesInput(call *Call) bool {
 // copiesOnce reports whether a copy between processes beats two through scratch memory.
 func (g *Group) copiesOnce(k *kernelCopy, call *Call) bool {
 	oneReader := call.split() || call.Shape == collective.Gather || len(g.local.ranks) == 2
-	return !call.reduces() && oneReader && call.Unit >= k.part
+	return !call.reduces() && oneReader && call.Unit >= k.part && call.Unit <= g.Table.longestPart
 }
 
 func (g *Group) mappable(buf contract.Buffer) bool {

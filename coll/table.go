@@ -9,8 +9,8 @@ import (
 )
 
 // Table holds the lengths, in bytes, at which one algorithm gives way to another.
-// Every rank of a job must have the same, but for those of the kernel's copy, which only a
-// host's ranks must agree on. Tests shrink it, so that small inputs cross every boundary.
+// Every rank of a job must have the same, but for those that depend on the processor, which
+// only a host's ranks must agree on. Tests shrink it, so that small inputs cross every boundary.
 type Table struct {
 	// whole is the most that a rank reads of all the others, when each folds all the
 	// inputs itself. Beyond it, each folds a share: a meeting more, and less to read.
@@ -35,6 +35,10 @@ type Table struct {
 	// and for the others.
 	near, far kernelCopy
 	farLine   time.Duration
+
+	// longestPart is the most that the kernel copies of one rank's for another. Beyond the
+	// caches, it can be slower than two copies that fetch ahead.
+	longestPart int
 
 	// movedPiece is how much of a reduction's share the kernel copies at a time. Its cost
 	// grows with the ranks that reach into one process at once: this pays on up to
@@ -97,15 +101,18 @@ func Tuned() *Table {
 		devicePiece: 4 << 20,
 
 		near: kernelCopy{math.MaxInt, math.MaxInt}, far: kernelCopy{32 << 10, 16 << 10}, farLine: vec.FarLine,
-		movedPiece: 64 << 10, movedAllreduce: 2,
+		longestPart: math.MaxInt, movedPiece: 64 << 10, movedAllreduce: 2,
 	}
-	switch machine.KernelCopy() {
-	case machine.Cheap:
+	switch machine.Processor() {
+	case machine.Intel:
 		t.far.part = 16 << 10
 		t.near, t.movedReduce = t.far, 8
-	case machine.Fair:
+	case machine.Skylake:
+		t.near.part, t.longestPart = 512<<10, 2<<20
+		t.far, t.streaming = t.near, math.MaxInt
+	case machine.Other:
 		t.near.part = 128 << 10
-	case machine.Dear:
+	case machine.Zen3:
 	}
 	return t
 }
@@ -115,7 +122,7 @@ func Tuned() *Table {
 func Shrunk() *Table {
 	return &Table{
 		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, near: kernelCopy{512, 256}, far: kernelCopy{256, 128},
-		movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
+		longestPart: 16 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, devicePiece: 2048,
 	}
 }

@@ -67,6 +67,37 @@ line:
 	JB   line
 	RET
 
+// The prefetches cross pages, where the processor's own stop. They stay within the
+// slices, since the lines beyond may be another rank's to write.
+TEXT ·copyLines(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+
+pair:
+	CMPQ       CX, $1024
+	JBE        move
+	PREFETCHT0 1024(SI)
+	PREFETCHT0 1088(SI)
+	BYTE       $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1024 // PREFETCHW 1024(DI)
+	BYTE       $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1088 // PREFETCHW 1088(DI)
+
+move:
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU 64(SI), Y2
+	VMOVDQU 96(SI), Y3
+	VMOVDQU Y0, (DI)
+	VMOVDQU Y1, 32(DI)
+	VMOVDQU Y2, 64(DI)
+	VMOVDQU Y3, 96(DI)
+	ADDQ    $128, SI
+	ADDQ    $128, DI
+	SUBQ    $128, CX
+	JNZ     pair
+	VZEROUPPER
+	RET
+
 TEXT ·copyString(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI

@@ -7,3 +7,8 @@ func Own(b []byte)
 
 //go:noescape
 func copyString(dst, src *byte, n int)
+
+// copyLines needs AVX, and a length that is a positive multiple of two lines.
+//
+//go:noescape
+func copyLines(dst, src *byte, n int)

@@ -10,40 +10,49 @@ import (
 	"github.com/gorun/gorun/internal/machine"
 )
 
-// stringCopy is the length from which the string instruction repays its start, which is
-// slow on Zen 3.
-var stringCopy = [...]int{machine.Cheap: 1 << 10, machine.Fair: 1 << 10, machine.Dear: 4 << 10}[machine.KernelCopy()]
+// longCopy is the length from which Go's copy can be beaten. The string instruction has to
+// repay its start, which is slow on Zen 3, and vectors need something to fetch ahead.
+var longCopy = [...]int{
+	machine.Intel: 1 << 10, machine.Other: 1 << 10, machine.Skylake: 2 << 10, machine.Zen3: 4 << 10,
+}[machine.Processor()]
+
+// byVectors is set where the string instruction is the slower at every length.
+var byVectors = machine.Processor() == machine.Skylake && cpu.X86.HasAVX
 
 // Copy is copy for slices that do not overlap, where one may be in another core's cache.
 // The string instruction takes over whole lines of dst without fetching what they held,
-// which is up to three times as fast there. Go's copy uses it only on Intel's processors.
+// which is up to three times as fast there. Go's copy uses it only on Intel's newer processors.
 func Copy(dst, src []byte) {
-	if len(src) < stringCopy {
+	if len(src) < longCopy {
 		copy(dst, src)
 		return
 	}
-	copyLong(dst, src[:min(len(src), len(dst))])
+	copyLong(dst, src[:min(len(src), len(dst))], byVectors)
 }
 
-func copyLong(dst, src []byte) {
+func copyLong(dst, src []byte, vectors bool) {
 	// Some of AMD's processors crawl when dst is a few bytes further into its page than src.
 	ahead := (uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))) % 4096
-	if !cpu.X86.HasERMS || ahead != 0 && ahead < 32 {
-		copy(dst, src)
-		return
+	if vectors || cpu.X86.HasERMS && (ahead == 0 || ahead >= 32) {
+		for len(src) >= 2*lineBytes {
+			n := copyPiece(dst, src, vectors)
+			dst, src = dst[n:], src[n:]
+		}
 	}
-	for len(src) > 0 {
-		n := copyPiece(dst, src)
-		dst, src = dst[n:], src[n:]
-	}
+	copy(dst, src)
 }
 
 // copyPiece copies the start of src. Its prologue lets the scheduler in.
 //
 //go:noinline
-func copyPiece(dst, src []byte) int {
+func copyPiece(dst, src []byte, vectors bool) int {
 	const piece = 1 << 20
 	n := min(len(src), piece)
-	copyString(&dst[0], &src[0], n)
+	if vectors {
+		n &^= 2*lineBytes - 1
+		copyLines(&dst[0], &src[0], n)
+	} else {
+		copyString(&dst[0], &src[0], n)
+	}
 	return n
 }

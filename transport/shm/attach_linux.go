@@ -54,7 +54,10 @@ func (d *Door) Close() error { return d.listener.Close() }
 // Attach joins the door's rank to the ranks that have a card, which is indexed by
 // world rank. singleCopy allows copies between the processes' own memory.
 func (d *Door) Attach(ctx context.Context, cards [][]byte, singleCopy bool) (*Link, error) {
-	l := &Link{index: make([]int32, len(cards)), lock: -1, farLine: vec.FarLine, poke: make(chan struct{}, 1), stop: make(chan struct{})}
+	l := &Link{
+		index: make([]int32, len(cards)), lock: -1, streamed: streamedCopy, farLine: vec.FarLine,
+		poke: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
 	for rank, card := range cards {
 		if len(card) > 4 {
 			l.index[rank] = int32(len(l.peers))

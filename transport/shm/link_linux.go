@@ -41,6 +41,7 @@ type Link struct {
 	goroutines sync.WaitGroup
 
 	exposures atomic.Uint64 // marks the trail
+	streamed  streamLimits
 	farLine   time.Duration
 	gauging   sync.Mutex // guards each peer's distance and followed
 

@@ -169,7 +169,7 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 		t.Skip("an emulator has no seccomp")
 	}
 	links := open(t, 3)
-	src, dst := bytes.Repeat([]byte{7}, streamedCopy+1), make([]byte, streamedCopy+1)
+	src, dst := bytes.Repeat([]byte{7}, streamedCopy.near+1), make([]byte, streamedCopy.near+1)
 	key, _ := links[1].Expose(nil, contract.Host(src))
 	refused := make(chan error)
 	go func() {
@@ -193,12 +193,10 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 	}
 }
 
-func TestAMessageIsStreamedOnlyFromNearby(t *testing.T) {
-	if streamedCopy == 0 {
-		t.Skip("this processor streams nothing")
-	}
+func TestALongerMessageIsStreamedOnlyFromNearby(t *testing.T) {
 	links := open(t, 2)
-	buf := contract.Host(make([]byte, streamedCopy-1))
+	links[0].streamed = streamLimits{near: 64 << 10, anywhere: 32 << 10}
+	buf := contract.Host(make([]byte, 32<<10))
 	key, _ := links[1].Expose(nil, buf)
 	for _, step := range []struct {
 		why            string
@@ -220,6 +218,9 @@ func TestAMessageIsStreamedOnlyFromNearby(t *testing.T) {
 		}
 		if (share == contract.Streamed) != step.streamed {
 			t.Errorf("of a sender that is %s, it would pull %d bytes", step.why, share)
+		}
+		if links[0].Divide(1, key, buf.Slice(0, buf.Len-1), true) != contract.Streamed {
+			t.Errorf("of a sender that is %s, it would pull a shorter message", step.why)
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int 
 	// A sender with an offer out is armed as Urgent only while it polls.
 	polling := idle || l.statuses[from].level.Load() == uint32(contract.Urgent)
 	switch {
-	case !mapsSrc && !mapsDst && (l.peers[from].forbidden.Load() || polling && dst.Len < streamedCopy && !l.far(from)):
+	case !mapsSrc && !mapsDst && (l.peers[from].forbidden.Load() || polling && l.streams(from, dst.Len)):
 		return contract.Streamed
 	case mapsSrc == mapsDst && idle && dst.Len >= dividedCopy:
 		return dst.Len / 2 &^ 4095
@@ -50,6 +50,11 @@ func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int 
 		return 0 // the sender needs no system call
 	}
 	return dst.Len
+}
+
+// streams reports whether the queue is the faster way for n bytes from a peer that is polling.
+func (l *Link) streams(from, n int) bool {
+	return n < l.streamed.anywhere || n < l.streamed.near && !l.far(from)
 }
 
 // far reports whether a peer that has just offered a key runs on a distant core. A streamed

@@ -6,9 +6,17 @@ import (
 	"github.com/gorun/gorun/internal/machine"
 )
 
-// streamedCopy is the length below which a message from a sender that is polling nearby
-// goes through the queue, where two copies at the same time beat the kernel's pinning of pages.
-var streamedCopy = [...]int{machine.Cheap: 0, machine.Fair: 256 << 10, machine.Dear: 4 << 20}[machine.KernelCopy()]
+// streamLimits are the lengths below which a message from a sender that is polling goes
+// through the queue, where two copies at the same time beat the kernel's pinning of pages:
+// for a sender nearby, and for one at any distance.
+type streamLimits struct{ near, anywhere int }
+
+var streamedCopy = [...]streamLimits{
+	machine.Intel:   {},
+	machine.Skylake: {96 << 10, 96 << 10},
+	machine.Other:   {near: 256 << 10},
+	machine.Zen3:    {near: 4 << 20},
+}[machine.Processor()]
 
 const (
 	// cells is the depth of a queue: two windows of the usual 64 messages.

@@ -7,20 +7,22 @@ import (
 	"testing"
 )
 
-func TestKernelCopyAgreesWithTheKernelsViewOfTheProcessor(t *testing.T) {
+func TestProcessorAgreesWithTheKernelsView(t *testing.T) {
 	info, err := os.ReadFile("/proc/cpuinfo")
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Fair
+	want := Other
 	switch {
 	case runtime.GOARCH != "amd64":
+	case regexp.MustCompile(`GenuineIntel\ncpu family\s*: 6\nmodel\s*: 85\n`).Match(info):
+		want = Skylake
 	case regexp.MustCompile(`vendor_id\s*: GenuineIntel`).Match(info):
-		want = Cheap
+		want = Intel
 	case regexp.MustCompile(`AuthenticAMD\ncpu family\s*: 25\n`).Match(info):
-		want = Dear
+		want = Zen3
 	}
-	if got := KernelCopy(); got != want {
-		t.Errorf("got cost %d, want %d", got, want)
+	if got := Processor(); got != want {
+		t.Errorf("got kind %d, want %d", got, want)
 	}
 }
