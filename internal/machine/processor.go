@@ -8,7 +8,7 @@ type Kind uint8
 const (
 	Other   Kind = iota
 	Intel        // on Sapphire Rapids, cache lines cross between cores slowly
-	Skylake      // Intel's servers up to Cooper Lake: the kernel, string copies and non-temporal stores are slow
+	Skylake      // Intel's servers up to Cooper Lake: the kernel's copy, string copies, non-temporal stores and AVX-512 are slow
 	Zen3         // and Zen 4: cache lines cross faster than the kernel pins and copies pages
 )
 
