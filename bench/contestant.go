@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/bench/internal/loop"
+	host "github.com/gorun/gorun/internal/machine"
 )
 
 // The implementations.
@@ -86,6 +87,10 @@ func newContestant(o *options, name, base string) *contestant {
 	c := &contestant{Name: name, Base: base, launcher: filepath.Join(o.bin, "gorun"), worker: filepath.Join(o.bin, "worker")}
 	if c.peer() {
 		c.launcher, c.worker = filepath.Join(o.peers, base, "bin", "mpirun"), filepath.Join(o.bin, "twin-"+base)
+	}
+	if base == openMPI && host.Processor() == host.Skylake {
+		// Up to AVX2, as gorun: AVX-512 lowers the clock, also for the calls after a reduction.
+		c.Extra = []string{"OMPI_MCA_op_avx_support=0x3f"}
 	}
 	return c
 }
