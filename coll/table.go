@@ -108,7 +108,7 @@ func Tuned() *Table {
 		t.far.part = 16 << 10
 		t.near, t.movedReduce = t.far, 8
 	case machine.Skylake:
-		t.near.part, t.longestPart = 512<<10, 2<<20
+		t.near.part, t.longestPart = 256<<10, 2<<20
 		t.far, t.streaming = t.near, math.MaxInt
 	case machine.Other:
 		t.near.part = 128 << 10
