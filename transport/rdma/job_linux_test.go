@@ -113,7 +113,9 @@ func kill(ctx context.Context, world *comm.Comm, length string) error {
 
 func TestJobs(t *testing.T) {
 	gorun := filepath.Join(t.TempDir(), "gorun")
-	if output, err := exec.Command("go", "build", "-o", gorun, "../../cmd/gorun").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", gorun, "../../cmd/gorun")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is released, also under -race
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building gorun: %v\n%s", err, output)
 	}
 	self, err := os.Executable()
