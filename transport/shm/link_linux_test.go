@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -92,7 +93,7 @@ func TestLayoutKeepsWritersApart(t *testing.T) {
 			t.Errorf("%s is at or of %d bytes, which is not a whole pair of cache lines", name, size)
 		}
 	}
-	if unsafe.Offsetof(q.pressing) < 128 {
+	if first := reflect.TypeFor[queue]().Field(0); first.Name != "_" || first.Type.Size() < 128 {
 		t.Error("the first line of a queue, which every check for nil reads, is one that senders write")
 	}
 }
