@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/gorun/gorun/internal/needs"
 )
 
 // programs is the directory of gorun and the examples, which are built once.
@@ -20,10 +22,8 @@ var programs string
 func TestMain(m *testing.M) {
 	var err error
 	if programs, err = os.MkdirTemp("", "gorun-examples"); err == nil {
-		build := exec.Command("go", "build", "-buildvcs=false", "-o", programs, "../cmd/gorun",
+		err = needs.Build("-buildvcs=false", "-o", programs, "../cmd/gorun",
 			"./hello", "./ring", "./heat", "./cg", "./samplesort", "./workers", "./train")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		err = build.Run()
 	}
 	status := 1
 	if err == nil {

@@ -54,9 +54,7 @@ func TestDoctor(t *testing.T) {
 func TestDoctorOnAnAilingHost(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "../gorun-probe")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	check(t, build.Run())
+	check(t, needs.Build("-buildvcs=false", "-o", dir, "../gorun-probe"))
 	doctor := func(env ...string) *trial { return gorun(t, "doctor").with(env...).with("PATH=" + dir).ends(0) }
 
 	doctor(gpus.Env(t, gpus.Machine{RefuseOpen: true})...).finds(`GPUs ok hip device 0 .* LACK IPC fails: .* HSA_ENABLE_IPC_MODE_LEGACY`)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gorun/gorun/internal/needs"
 )
 
 // patience is what a test gives anything that should happen at once.
@@ -47,10 +49,8 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "gorun-test")
 	if err == nil {
 		gorunPath, rankPath, sshPath = filepath.Join(dir, "gorun"), filepath.Join(dir, "rank"), filepath.Join(dir, "ssh")
-		build := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v9.8.7", "-o", dir, ".", "./testdata/rank", "./testdata/stuck")
 		stuckPath = filepath.Join(dir, "stuck")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		err = build.Run()
+		err = needs.Build("-buildvcs=false", "-ldflags", "-X main.version=v9.8.7", "-o", dir, ".", "./testdata/rank", "./testdata/stuck")
 	}
 	if err == nil {
 		err = os.WriteFile(sshPath, []byte(fakeSSH), 0o700)

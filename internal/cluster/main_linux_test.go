@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/gorun/gorun/internal/cluster/rig"
+	"github.com/gorun/gorun/internal/needs"
 )
 
 // Where the hosts of newRig find the programs.
@@ -40,12 +40,7 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
-	cmd := exec.Command("go", "build", "-o", binaries+"/", "./bootprobe", "./commprobe", "../../cmd/gorun")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
-	}
-	return nil
+	return needs.Build("-o", binaries+"/", "./bootprobe", "./commprobe", "../../cmd/gorun")
 })
 
 // install puts the programs in dir, on host.

@@ -1,5 +1,6 @@
 // Package needs lets a test ask for something that a laptop may lack. The test
-// is skipped without it, except in CI, where it fails.
+// is skipped without it, except in CI, where it fails. It also builds the
+// project's own programs for the tests that run them.
 package needs
 
 import (

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/internal/needs"
 )
 
 // Jobs of real processes run this test binary under gorun, so under the race detector
@@ -67,12 +68,7 @@ func report(name string, value int) { fmt.Printf("report %s %d\n", name, value) 
 
 var launcher = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, "gorun")
-	build := exec.Command("go", "build", "-o", path, "../../cmd/gorun")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building gorun: %w\n%s", err, output)
-	}
-	return path, nil
+	return path, needs.Build("-o", path, "../../cmd/gorun")
 })
 
 // path is a way to connect the processes of one host.

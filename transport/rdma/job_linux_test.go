@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/internal/needs"
 	"github.com/gorun/gorun/internal/verbs/standin"
 )
 
@@ -113,10 +114,8 @@ func kill(ctx context.Context, world *comm.Comm, length string) error {
 
 func TestJobs(t *testing.T) {
 	gorun := filepath.Join(t.TempDir(), "gorun")
-	build := exec.Command("go", "build", "-o", gorun, "../../cmd/gorun")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is released, also under -race
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building gorun: %v\n%s", err, output)
+	if err := needs.Build("-o", gorun, "../../cmd/gorun"); err != nil {
+		t.Fatal(err)
 	}
 	self, err := os.Executable()
 	if err != nil {

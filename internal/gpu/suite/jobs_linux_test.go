@@ -20,6 +20,7 @@ import (
 	"github.com/gorun/gorun/internal/fabric"
 	"github.com/gorun/gorun/internal/gpu/gputest"
 	"github.com/gorun/gorun/internal/gpu/standin"
+	"github.com/gorun/gorun/internal/needs"
 	"github.com/gorun/gorun/internal/testjob"
 )
 
@@ -85,8 +86,8 @@ func build(t *testing.T) string {
 	}
 	dir := t.TempDir()
 	const module = "github.com/gorun/gorun/"
-	if said, err := exec.Command("go", "build", "-o", dir, module+"cmd/gorun", module+"examples/allreduce-gpu").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, said)
+	if err := needs.Build("-o", dir, module+"cmd/gorun", module+"examples/allreduce-gpu"); err != nil {
+		t.Fatal(err)
 	}
 	return dir
 }
