@@ -40,6 +40,28 @@ func TestEveryLengthArrives(t *testing.T) {
 	})
 }
 
+// A long message may leave straight from its sender's pages, here for two peers at once.
+func TestBufferIsFreeWhenItsSendHasFinished(t *testing.T) {
+	settings.Everywhere(t, 3, func(ctx context.Context, c *comm.Comm) error {
+		for _, n := range []int{256 << 10, 300_001, 4<<20 + 1} {
+			want := pattern(n, n, 0)
+			buf := make([]byte, n)
+			if c.Rank() == 0 {
+				copy(buf, want)
+				ok(comm.WaitAll(ctx, comm.Isend(ctx, c, buf, 1, 0), comm.Isend(ctx, c, buf, 2, 0)))
+				clear(buf[n-4096:])
+				continue
+			}
+			must(comm.Probe(ctx, c, 0, 0))
+			r := comm.Irecv(ctx, c, buf, 0, 0)
+			time.Sleep(5 * time.Millisecond) // it reads late
+			must(r.Wait(ctx))
+			same("the message", buf, want)
+		}
+		return nil
+	})
+}
+
 func TestRingAndSelf(t *testing.T) {
 	settings.Each(t, func(t *testing.T, s settings.Setting) {
 		for _, ranks := range []int{1, 3} {

@@ -52,6 +52,10 @@ type Body struct {
 	// Fanout, if not 0, is the same for frames to different peers that carry the
 	// same bytes, and is never used for other bytes. A link may copy them once.
 	Fanout uint64
+
+	// Lent says that Bytes stay as they are until the peer has the frame or is lost. Only
+	// a Borrower is given such a body.
+	Lent bool
 }
 
 // CopyTo writes the whole body to the start of dst.
@@ -68,7 +72,7 @@ type Outcome uint8
 
 const (
 	// Taken means that the frame is on its way, and will arrive even if this rank
-	// now closes. The link keeps no reference to it.
+	// now closes. The link keeps no reference to it, unless its body is Lent.
 	Taken Outcome = iota
 	// Refused means that there is no room or no connection yet. Nothing was sent.
 	Refused
@@ -125,6 +129,13 @@ type Link interface {
 	// Close gives the frames that were Taken a bounded time to arrive, and frees
 	// everything. No call of wake is running or begins after it returns.
 	Close() error
+}
+
+// Borrower is a Link that can send a body from where it lies, with no copy of its own.
+type Borrower interface {
+	// Borrows reports whether that repays the wait for the peer's receipt, for n bytes in
+	// any number of frames. It is called like Send, but also from a Sink.
+	Borrows(peer, n int) bool
 }
 
 // Causes of Sink.Lost, for a link that can tell how a peer ended.

@@ -14,7 +14,8 @@ const (
 	kindWant
 	// To the receiver with this ID: I cannot push Len bytes from offset Type.
 	kindDeclined
-	// To the receiver with this ID: the body belongs at offset Len.
+	// To the receiver with this ID: the body belongs at offset Len. With flagReceipt, the
+	// sender whose ID is Context waits for a kindMoved of this body.
 	kindData
 	// To either side, by ID: Len bytes have been copied without you. A body is the
 	// text of an error.
@@ -47,6 +48,7 @@ const (
 	flagCollective = 1 << iota // matched apart from the user's messages
 	flagIdle                   // the sender has nothing to do but wait
 	flagDevice                 // the key is one of the device Mover
+	flagReceipt                // the last frame of a stream that is lent
 )
 
 // frame is something that a link has not taken yet.

@@ -128,6 +128,9 @@ func piece(f *frame, limit int) contract.Body {
 		limit = min(limit, reducingPiece)
 	}
 	body := f.body
+	if body.Lent && body.Len <= limit {
+		f.header.Flags |= flagReceipt // frames arrive in order, so one receipt serves for all
+	}
 	body.Len = min(body.Len, limit)
 	if body.Block == nil {
 		body.Bytes = body.Bytes[:body.Len]
@@ -141,7 +144,9 @@ func (e *Engine) advance(f *frame, n int) bool {
 	f.begun = false
 	f.header.Len += uint64(n)
 	f.body.Len -= n
-	f.stream.settled += n
+	if f.header.Flags&flagReceipt == 0 {
+		f.stream.settled += n
+	}
 	if f.body.Block != nil {
 		f.body.Offset += n
 	} else {

@@ -35,6 +35,9 @@ func (s *sink) Deliver(rank int, h *contract.Header, body []byte) {
 			e.arrive(p, h, body)
 		}
 	case kindWant, kindDeclined, kindData, kindMoved, kindWithdrawn:
+		if h.Kind == kindData && h.Flags&flagReceipt != 0 { // also if the receive has failed
+			e.post(p, contract.Header{Kind: kindMoved, Urgency: contract.Quiet, ID: h.Context, Len: uint64(len(body))}, nil)
+		}
 		if t := e.transfers.find(p, h.ID); t != nil {
 			e.continueTransfer(t, h, body)
 		}

@@ -213,13 +213,15 @@ func (e *Engine) stream(t *transfer, offset, n int, flags uint8) {
 	case buffer.Block != nil:
 		e.streamBody(t, offset, flags, contract.Body{Block: buffer.Block, Offset: offset, Len: n})
 	default:
-		e.streamBody(t, offset, flags, contract.Body{Bytes: buffer.Bytes()[offset : offset+n], Len: n})
+		link, lent := t.peer.Link.(contract.Borrower)
+		lent = lent && link.Borrows(t.peer.rank, n)
+		e.streamBody(t, offset, flags, contract.Body{Bytes: buffer.Bytes()[offset : offset+n], Len: n, Lent: lent})
 	}
 }
 
 func (e *Engine) streamBody(t *transfer, offset int, flags uint8, body contract.Body) *frame {
 	f := e.free.frames.get()
-	f.header = contract.Header{Kind: kindData, Flags: flags, Urgency: contract.Transfer, ID: t.remote, Len: uint64(offset)}
+	f.header = contract.Header{Kind: kindData, Flags: flags, Urgency: contract.Transfer, ID: t.remote, Context: t.id, Len: uint64(offset)}
 	f.body, f.stream = body, t
 	t.busy++
 	e.enqueue(t.peer, f)

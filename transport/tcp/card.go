@@ -7,7 +7,7 @@ import (
 )
 
 // version changes with any change to cards, the handshake or frames.
-const version = 1
+const version = 2
 
 // stackID is the same for ranks that can reach each other over loopback.
 type stackID [16]byte

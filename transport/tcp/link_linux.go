@@ -48,6 +48,8 @@ type Link struct {
 	packed []byte
 	vector vector
 	spares spares
+
+	conduit conduit
 }
 
 var _ contract.Link = (*Link)(nil)

@@ -12,6 +12,11 @@ const (
 	// joinLimit is the longest body that is cheaper to copy behind its header than
 	// to pass as a second vector.
 	joinLimit = 2 << 10
+	// leastLoan is where the copy that a loan saves outweighs its receipt and its calls.
+	leastLoan = 256 << 10
+	// conduitSize is how much of a loan one pair of calls passes on. More gains little, and
+	// the kernel limits what all of a user's pipes may hold.
+	conduitSize = 256 << 10
 	// gatherSize is how much of a strided body is packed at once. It stays in cache.
 	gatherSize = 128 << 10
 	// readAhead takes many small frames in one call, and bounds the part of a large
