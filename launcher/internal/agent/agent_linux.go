@@ -22,16 +22,17 @@ const (
 	// such as the tee of a wrapper. A job that leaves none never waits.
 	linger = 500 * time.Millisecond
 	// maxStarters is how many threads start ranks at once. Each waits for its
-	// child's exec, and past a few they wait for the kernel's locks instead.
-	maxStarters = 8
+	// child's exec, and beyond these they wait for the kernel's locks instead.
+	// minStarters is how many the limit on open files must allow.
+	maxStarters, minStarters = 16, 8
 	// readSize empties a pipe of the default size in one read.
 	readSize = 64 << 10
 	// maxPipe is the most that a pipe holds unless root has raised the limit.
 	maxPipe = 1 << 20
 	// filesEach is a rank's stdout, stderr and socket, and filesOwn the agent's own.
-	// filesSpare adds those of the ranks that are just starting.
-	filesEach, filesOwn = 3, 24
-	filesSpare          = filesOwn + 4*maxStarters
+	// filesSpare adds the filesStarting of the ranks that are just starting.
+	filesEach, filesOwn, filesStarting = 3, 24, 4
+	filesSpare                         = filesOwn + filesStarting*minStarters
 	// minProcs leaves a rank's progress a thread beside its computation.
 	minProcs = 2
 )
@@ -52,13 +53,14 @@ type Config struct {
 // Agent is a job's part on this host.
 type Agent struct {
 	Config
-	start   *control.Start
-	mark    string
-	guard   *proc.Guard
-	running sync.WaitGroup // ranks whose end has not been emitted
-	pumps   sync.WaitGroup
-	buffers sync.Pool
-	stopped chan struct{} // closed by the first Stop
+	start    *control.Start
+	mark     string
+	starters int
+	guard    *proc.Guard
+	running  sync.WaitGroup // ranks whose end has not been emitted
+	pumps    sync.WaitGroup
+	buffers  sync.Pool
+	stopped  chan struct{} // closed by the first Stop
 
 	mu      sync.Mutex
 	ranks   []rank
@@ -92,6 +94,9 @@ func Start(start *control.Start, config Config) (*Agent, error) {
 		mark:    control.EnvMark + "=" + rand.Text(),
 		ranks:   make([]rank, len(start.Ranks)),
 		stopped: make(chan struct{}),
+	}
+	if a.starters = maxStarters; limit.Cur < need+filesStarting*(maxStarters-minStarters) {
+		a.starters = minStarters
 	}
 	a.buffers.New = func() any { return new([readSize]byte) }
 	door, err := newDoor()

@@ -49,12 +49,12 @@ func (a *Agent) startRanks(door door, finished <-chan struct{}) {
 	var started sync.WaitGroup
 	var next atomic.Int64
 	var failed sync.Once
-	for range min(len(a.ranks), len(allowed), maxStarters) {
+	for range min(len(a.ranks), len(allowed), a.starters) {
 		started.Add(1)
 		go func() {
 			runtime.LockOSThread() // for good: the thread's affinity is changed
-			for local := int(next.Add(1)) - 1; local < len(a.ranks) && !a.isStopped(); local = int(next.Add(1)) - 1 {
-				if err := a.startRank(local, s); err != nil {
+			for turn := int(next.Add(1)) - 1; turn < len(a.ranks) && !a.isStopped(); turn = int(next.Add(1)) - 1 {
+				if err := a.startRank(inTurn(turn, len(a.ranks), len(allowed)), s); err != nil {
 					failed.Do(func() { a.cannotStart(err) })
 					break
 				}
@@ -64,6 +64,15 @@ func (a *Agent) startRanks(door door, finished <-chan struct{}) {
 		}()
 	}
 	started.Wait()
+}
+
+// inTurn returns the rank that is started at a turn. Where ranks are bound to shared CPUs,
+// neighbours have the same one, so starting them in order would leave the others idle.
+func inTurn(turn, ranks, cpus int) int {
+	if ranks%cpus != 0 {
+		return turn
+	}
+	return turn%cpus*(ranks/cpus) + turn/cpus
 }
 
 // inputs returns the standard input of rank 0 and that of the others, as descriptors above

@@ -6,10 +6,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/cpus"
 	"github.com/gorun/gorun/launcher/internal/proc"
 )
 
@@ -41,5 +43,21 @@ func TestARankGetsTheDoorWhateverItsStandardFilesAre(t *testing.T) {
 	}
 	if <-done; !strings.HasPrefix(output.String(), "socket:") {
 		t.Errorf("descriptor %d of the rank is %q, not a socket", doorFD, output.String())
+	}
+}
+
+func TestRanksStartOnceAndOnEachCPUInTurn(t *testing.T) {
+	allowed := []int{0, 1, 2, 3}
+	for ranks := 1; ranks <= 17; ranks++ {
+		shares, started := cpus.Share(fstest.MapFS{}, allowed, ranks), map[int]bool{}
+		for turn := range ranks {
+			rank := inTurn(turn, ranks, len(allowed))
+			if rank < 0 || rank >= ranks || started[rank] {
+				t.Fatalf("turn %d of %d starts rank %d", turn, ranks, rank)
+			}
+			if started[rank] = true; shares != nil && ranks >= len(allowed) && shares[rank][0] != turn%len(allowed) {
+				t.Errorf("turn %d of %d starts a rank on CPUs %v", turn, ranks, shares[rank])
+			}
+		}
 	}
 }
