@@ -3,10 +3,10 @@
 package vec
 
 // run applies a kernel to n bytes of each slice from at on. It needs two
-// sources and a destination at least.
+// sources and a destination at least. Only amd64 heeds access.
 //
 //go:noescape
-func run(kernel uintptr, dsts, srcs [][]byte, at, n int)
+func run(kernel uintptr, dsts, srcs [][]byte, at, n int, access Access)
 
 // streamLines fills dst, which is one or more whole cache lines, from src with
 // non-temporal stores, and fences them.

@@ -1,7 +1,7 @@
 #include "textflag.h"
 
 // The kernels take their arguments in the registers that gen/amd64.go lists.
-TEXT ·run(SB), NOSPLIT|NOFRAME, $0-72
+TEXT ·run(SB), NOSPLIT|NOFRAME, $0-73
 	MOVQ dsts_base+8(FP), DI
 	MOVQ dsts_len+16(FP), R8
 	LEAQ (R8)(R8*2), R8
@@ -12,6 +12,7 @@ TEXT ·run(SB), NOSPLIT|NOFRAME, $0-72
 	LEAQ (SI)(R9*8), R9
 	MOVQ at+56(FP), AX
 	MOVQ n+64(FP), CX
+	MOVBLZX access+72(FP), R10
 	MOVQ kernel+0(FP), DX
 	JMP  DX
 
@@ -31,6 +32,10 @@ line:
 	JB       line
 	SFENCE
 	VZEROUPPER
+	RET
+
+TEXT ·fencePast(SB), NOSPLIT, $0-0
+	SFENCE
 	RET
 
 TEXT ·Pause(SB), NOSPLIT, $0-0

@@ -1,7 +1,7 @@
 #include "textflag.h"
 
 // The kernels take their arguments in the registers that gen/arm64.go lists.
-TEXT ·run(SB), NOSPLIT|NOFRAME, $0-72
+TEXT ·run(SB), NOSPLIT|NOFRAME, $0-73
 	MOVD dsts_base+8(FP), R0
 	MOVD dsts_len+16(FP), R1
 	ADD  R1<<1, R1, R1

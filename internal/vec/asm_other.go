@@ -4,7 +4,9 @@ package vec
 
 func vectorVariants() []variant { return nil }
 
-func run(uintptr, [][]byte, [][]byte, int, int) { panic("vec: this architecture has no kernels") }
+func run(uintptr, [][]byte, [][]byte, int, int, Access) {
+	panic("vec: this architecture has no kernels")
+}
 
 func streamLines(dst, src []byte) { copy(dst, src) }
 

@@ -26,7 +26,7 @@ func TestSlicesBesideUnmappedMemory(t *testing.T) {
 		for _, v := range variants {
 			for n := 0; n <= 2*lineBytes; n += kind.Size() {
 				ends := [][]byte{page[:n], page[size-n:]}
-				v.reduce(kind, op, ends, [][]byte{ends[1], ends[0], ends[1]})
+				v.reduce(Cached, kind, op, ends, [][]byte{ends[1], ends[0], ends[1]})
 			}
 		}
 		if !bytes.Equal(page, make([]byte, size)) {

@@ -12,3 +12,6 @@ func copyString(dst, src *byte, n int)
 //
 //go:noescape
 func copyLines(dst, src *byte, n int)
+
+// fencePast orders the stores of a kernel that was run with Past before later ones.
+func fencePast()

@@ -4,3 +4,5 @@ package vec
 
 // Own would start to fetch the cache lines of b for writing.
 func Own([]byte) {}
+
+func fencePast() {}

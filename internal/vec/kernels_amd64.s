@@ -2,6 +2,46 @@
 
 #include "textflag.h"
 
+#define TO_READ_2 TESTB $1, R10; JZ 3(PC); \
+	PREFETCHT0 1024(DX)(AX*1); \
+	PREFETCHT0 1088(DX)(AX*1)
+
+#define TO_WRITE_2 TESTB $1, R10; JZ 3(PC); \
+	QUAD $0x400028c0d0f; \
+	QUAD $0x440028c0d0f
+
+#define TO_READ_4 TESTB $1, R10; JZ 5(PC); \
+	PREFETCHT0 1024(DX)(AX*1); \
+	PREFETCHT0 1088(DX)(AX*1); \
+	PREFETCHT0 1152(DX)(AX*1); \
+	PREFETCHT0 1216(DX)(AX*1)
+
+#define TO_WRITE_4 TESTB $1, R10; JZ 5(PC); \
+	QUAD $0x400028c0d0f; \
+	QUAD $0x440028c0d0f; \
+	QUAD $0x480028c0d0f; \
+	QUAD $0x4c0028c0d0f
+
+#define TO_READ_8 TESTB $1, R10; JZ 9(PC); \
+	PREFETCHT0 1024(DX)(AX*1); \
+	PREFETCHT0 1088(DX)(AX*1); \
+	PREFETCHT0 1152(DX)(AX*1); \
+	PREFETCHT0 1216(DX)(AX*1); \
+	PREFETCHT0 1280(DX)(AX*1); \
+	PREFETCHT0 1344(DX)(AX*1); \
+	PREFETCHT0 1408(DX)(AX*1); \
+	PREFETCHT0 1472(DX)(AX*1)
+
+#define TO_WRITE_8 TESTB $1, R10; JZ 9(PC); \
+	QUAD $0x400028c0d0f; \
+	QUAD $0x440028c0d0f; \
+	QUAD $0x480028c0d0f; \
+	QUAD $0x4c0028c0d0f; \
+	QUAD $0x500028c0d0f; \
+	QUAD $0x540028c0d0f; \
+	QUAD $0x580028c0d0f; \
+	QUAD $0x5c0028c0d0f
+
 DATA sign32<>+0(SB)/8, $0x8000000080000000
 DATA sign32<>+8(SB)/8, $0x8000000080000000
 GLOBL sign32<>(SB), RODATA|NOPTR, $16
@@ -32,6 +72,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -43,6 +84,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINSB Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -63,8 +105,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -76,6 +121,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -235,6 +281,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_int8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -242,6 +302,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -253,6 +314,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXSB Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -273,8 +335,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -286,6 +351,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -445,6 +511,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_int16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -452,6 +532,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -463,6 +544,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINSW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -483,8 +565,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -496,6 +581,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -629,6 +715,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_int16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -636,6 +736,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -647,6 +748,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXSW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -667,8 +769,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -680,6 +785,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -813,6 +919,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_int32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -820,6 +940,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -831,6 +952,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINSD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -851,8 +973,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -864,6 +989,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -971,6 +1097,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_int32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -978,6 +1118,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -989,6 +1130,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXSD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -1009,8 +1151,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1022,6 +1167,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -1129,6 +1275,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_int64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -1136,6 +1296,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -1147,6 +1308,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPCMPGTQ Y8, Y0, Y9
 	VBLENDVPD Y9, Y8, Y0, Y0
@@ -1175,8 +1337,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1188,6 +1353,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -1274,6 +1440,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_int64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -1281,6 +1461,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -1292,6 +1473,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPCMPGTQ Y0, Y8, Y9
 	VBLENDVPD Y9, Y8, Y0, Y0
@@ -1320,8 +1502,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1333,6 +1518,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -1419,6 +1605,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -1426,6 +1626,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -1437,6 +1638,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPADDB Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -1457,8 +1659,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1470,6 +1675,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -1629,6 +1835,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 evenBytes<>(SB), Y12
@@ -1637,6 +1857,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -1648,6 +1869,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPSRLW $8, Y0, Y9
 	VPANDN Y8, Y12, Y10
@@ -1708,8 +1930,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1721,6 +1946,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -1910,6 +2136,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -1917,6 +2157,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -1928,6 +2169,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINUB Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -1948,8 +2190,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -1961,6 +2206,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -2120,6 +2366,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -2127,6 +2387,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -2138,6 +2399,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXUB Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -2158,8 +2420,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -2171,6 +2436,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -2330,6 +2596,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_and_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -2337,6 +2617,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -2348,6 +2629,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPAND Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -2368,8 +2650,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -2381,6 +2666,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -2540,6 +2826,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_or_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -2547,6 +2847,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -2558,6 +2859,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPOR Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -2578,8 +2880,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -2591,6 +2896,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -2750,6 +3056,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -2757,6 +3077,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -2768,6 +3089,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPXOR Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -2788,8 +3110,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -2801,6 +3126,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -2960,6 +3286,20 @@ step7:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -2967,6 +3307,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -2978,6 +3319,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -2998,8 +3340,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3011,6 +3356,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -3144,6 +3490,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -3151,6 +3511,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -3162,6 +3523,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMULLW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -3182,8 +3544,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3195,6 +3560,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -3328,6 +3694,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -3335,6 +3715,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -3346,6 +3727,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINUW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -3366,8 +3748,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3379,6 +3764,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -3512,6 +3898,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -3519,6 +3919,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -3530,6 +3931,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXUW Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -3550,8 +3952,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3563,6 +3968,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -3696,6 +4102,20 @@ step6:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -3703,6 +4123,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -3714,6 +4135,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPADDD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -3734,8 +4156,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3747,6 +4172,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -3854,6 +4280,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -3861,6 +4301,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -3872,6 +4313,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMULLD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -3892,8 +4334,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -3905,6 +4350,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4012,6 +4458,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -4019,6 +4479,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -4030,6 +4491,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMINUD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -4050,8 +4512,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4063,6 +4528,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4170,6 +4636,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -4177,6 +4657,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -4188,6 +4669,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPMAXUD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -4208,8 +4690,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4221,6 +4706,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4328,6 +4814,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -4335,6 +4835,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -4346,6 +4847,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPADDQ Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -4366,8 +4868,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4379,6 +4884,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4462,6 +4968,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -4469,6 +4989,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -4480,6 +5001,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPSRLQ $32, Y0, Y9
 	VPSRLQ $32, Y8, Y10
@@ -4556,8 +5078,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4569,6 +5094,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4673,6 +5199,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign64<>(SB), Y11
@@ -4681,6 +5221,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VPXOR Y11, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y1
@@ -4700,6 +5241,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPXOR Y11, Y8, Y8
 	VPCMPGTQ Y8, Y0, Y9
@@ -4744,8 +5286,11 @@ source0:
 	VPXOR Y11, Y6, Y6
 	VPXOR Y11, Y7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4757,6 +5302,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -4852,6 +5398,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign64<>(SB), Y11
@@ -4860,6 +5420,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VPXOR Y11, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y1
@@ -4879,6 +5440,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPXOR Y11, Y8, Y8
 	VPCMPGTQ Y0, Y8, Y9
@@ -4923,8 +5485,11 @@ source0:
 	VPXOR Y11, Y6, Y6
 	VPXOR Y11, Y7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -4936,6 +5501,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -5031,6 +5597,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -5038,6 +5618,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y0
 	VCVTPH2PS 16(DX)(AX*1), Y1
 	VCVTPH2PS 32(DX)(AX*1), Y2
@@ -5049,6 +5630,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 	VCVTPH2PS 16(DX)(AX*1), Y8
@@ -5077,8 +5659,11 @@ source0:
 	VCVTPS2PH $0, Y6, X6
 	VCVTPS2PH $0, Y7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -5090,6 +5675,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -5207,6 +5793,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -5214,6 +5814,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y0
 	VCVTPH2PS 16(DX)(AX*1), Y1
 	VCVTPH2PS 32(DX)(AX*1), Y2
@@ -5225,6 +5826,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y8
 	VMULPS Y8, Y0, Y0
 	VCVTPH2PS 16(DX)(AX*1), Y8
@@ -5253,8 +5855,11 @@ source0:
 	VCVTPS2PH $0, Y6, X6
 	VCVTPS2PH $0, Y7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -5266,6 +5871,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -5383,6 +5989,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -5390,6 +6010,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y0
 	VCVTPH2PS 16(DX)(AX*1), Y1
 	VCVTPH2PS 32(DX)(AX*1), Y2
@@ -5401,6 +6022,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y8
 	VMINPS Y8, Y0, Y9
 	VMINPS Y0, Y8, Y0
@@ -5445,8 +6067,11 @@ source0:
 	VCVTPS2PH $0, Y6, X6
 	VCVTPS2PH $0, Y7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -5458,6 +6083,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -5583,6 +6209,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign32<>(SB), Y11
@@ -5591,6 +6231,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y0
 	VPXOR Y11, Y0, Y0
 	VCVTPH2PS 16(DX)(AX*1), Y1
@@ -5610,6 +6251,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VCVTPH2PS 0(DX)(AX*1), Y8
 	VPXOR Y11, Y8, Y8
 	VMINPS Y8, Y0, Y9
@@ -5670,8 +6312,11 @@ source0:
 	VPXOR Y11, Y7, Y7
 	VCVTPS2PH $0, Y7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -5683,6 +6328,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -5820,6 +6466,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 belowHalf<>(SB), Y12
@@ -5829,6 +6489,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y0
 	VPSLLD $16, Y0, Y0
 	VPMOVZXWD 16(DX)(AX*1), Y1
@@ -5848,6 +6509,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y8
 	VPSLLD $16, Y8, Y8
 	VADDPS Y8, Y0, Y0
@@ -5932,8 +6594,11 @@ source0:
 	VEXTRACTI128 $1, Y7, X9
 	VPACKUSDW X9, X7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -5945,6 +6610,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -6091,6 +6757,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 belowHalf<>(SB), Y12
@@ -6100,6 +6780,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y0
 	VPSLLD $16, Y0, Y0
 	VPMOVZXWD 16(DX)(AX*1), Y1
@@ -6119,6 +6800,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y8
 	VPSLLD $16, Y8, Y8
 	VMULPS Y8, Y0, Y0
@@ -6203,8 +6885,11 @@ source0:
 	VEXTRACTI128 $1, Y7, X9
 	VPACKUSDW X9, X7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -6216,6 +6901,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -6362,6 +7048,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 belowHalf<>(SB), Y12
@@ -6371,6 +7071,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y0
 	VPSLLD $16, Y0, Y0
 	VPMOVZXWD 16(DX)(AX*1), Y1
@@ -6390,6 +7091,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y8
 	VPSLLD $16, Y8, Y8
 	VMINPS Y8, Y0, Y9
@@ -6490,8 +7192,11 @@ source0:
 	VEXTRACTI128 $1, Y7, X9
 	VPACKUSDW X9, X7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -6503,6 +7208,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -6657,6 +7363,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign32<>(SB), Y11
@@ -6667,6 +7387,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y0
 	VPSLLD $16, Y0, Y0
 	VPXOR Y11, Y0, Y0
@@ -6694,6 +7415,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VPMOVZXWD 0(DX)(AX*1), Y8
 	VPSLLD $16, Y8, Y8
 	VPXOR Y11, Y8, Y8
@@ -6810,8 +7532,11 @@ source0:
 	VEXTRACTI128 $1, Y7, X9
 	VPACKUSDW X9, X7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -6823,6 +7548,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -6989,6 +7715,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -6996,6 +7736,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7007,6 +7748,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -7027,8 +7769,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7040,6 +7785,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7147,6 +7893,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -7154,6 +7914,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7165,6 +7926,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VMULPS Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -7185,8 +7947,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7198,6 +7963,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7305,6 +8071,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -7312,6 +8092,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7323,6 +8104,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VMINPS Y8, Y0, Y9
 	VMINPS Y0, Y8, Y0
@@ -7359,8 +8141,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7372,6 +8157,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7487,6 +8273,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign32<>(SB), Y11
@@ -7495,6 +8295,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VPXOR Y11, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y1
@@ -7514,6 +8315,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPXOR Y11, Y8, Y8
 	VMINPS Y8, Y0, Y9
@@ -7566,8 +8368,11 @@ source0:
 	VPXOR Y11, Y6, Y6
 	VPXOR Y11, Y7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7579,6 +8384,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7706,6 +8512,20 @@ step5:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_sum_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -7713,6 +8533,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7724,6 +8545,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VADDPD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -7744,8 +8566,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7757,6 +8582,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7840,6 +8666,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -7847,6 +8687,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7858,6 +8699,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VMULPD Y8, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y8
@@ -7878,8 +8720,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -7891,6 +8736,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -7974,6 +8820,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_min_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -7981,6 +8841,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -7992,6 +8853,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VMINPD Y8, Y0, Y9
 	VMINPD Y0, Y8, Y0
@@ -8028,8 +8890,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -8041,6 +8906,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -8130,6 +8996,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_max_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 sign64<>(SB), Y11
@@ -8138,6 +9018,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VPXOR Y11, Y0, Y0
 	VMOVUPS 32(DX)(AX*1), Y1
@@ -8157,6 +9038,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VPXOR Y11, Y8, Y8
 	VMINPD Y8, Y0, Y9
@@ -8209,8 +9091,11 @@ source0:
 	VPXOR Y11, Y6, Y6
 	VPXOR Y11, Y7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -8222,6 +9107,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -8320,6 +9206,20 @@ step4:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_complex64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 signOfReal<>(SB), Y12
@@ -8328,6 +9228,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_2
 	VCVTPS2PD 0(DX)(AX*1), Y0
 	VCVTPS2PD 16(DX)(AX*1), Y1
 	VCVTPS2PD 32(DX)(AX*1), Y2
@@ -8339,6 +9240,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_2
 	VCVTPS2PD 0(DX)(AX*1), Y8
 	VSHUFPD $0x55, Y0, Y0, Y9
 	VUNPCKHPD Y8, Y8, Y10
@@ -8431,8 +9333,11 @@ source0:
 	VCVTPD2PSY Y6, X6
 	VCVTPD2PSY Y7, X7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_2
 	VMOVUPS X0, 0(DX)(AX*1)
 	VMOVUPS X1, 16(DX)(AX*1)
 	VMOVUPS X2, 32(DX)(AX*1)
@@ -8444,6 +9349,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $128, AX
 	SUBQ $128, CX
 	JZ done
@@ -8521,6 +9427,20 @@ step3:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS X0, 0(DX)(AX*1)
+	VMOVNTPS X1, 16(DX)(AX*1)
+	VMOVNTPS X2, 32(DX)(AX*1)
+	VMOVNTPS X3, 48(DX)(AX*1)
+	VMOVNTPS X4, 64(DX)(AX*1)
+	VMOVNTPS X5, 80(DX)(AX*1)
+	VMOVNTPS X6, 96(DX)(AX*1)
+	VMOVNTPS X7, 112(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx2_prod_complex128<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI128 signOfReal<>(SB), Y12
@@ -8529,6 +9449,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y0
 	VMOVUPS 32(DX)(AX*1), Y1
 	VMOVUPS 64(DX)(AX*1), Y2
@@ -8540,6 +9461,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VMOVUPS 0(DX)(AX*1), Y8
 	VSHUFPD $0x55, Y0, Y0, Y9
 	VUNPCKHPD Y8, Y8, Y10
@@ -8608,8 +9530,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -8621,6 +9546,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -8692,6 +9618,20 @@ step3:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 DATA ·avx2Kernels+72(SB)/8, $avx2_sum_uint8<>(SB)
 DATA ·avx2Kernels+80(SB)/8, $avx2_prod_uint8<>(SB)
@@ -8777,6 +9717,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -8788,6 +9729,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINSB Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -8808,8 +9750,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -8821,6 +9766,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -8857,6 +9803,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_int8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -8864,6 +9824,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -8875,6 +9836,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXSB Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -8895,8 +9857,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -8908,6 +9873,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -8944,6 +9910,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_int16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -8951,6 +9931,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -8962,6 +9943,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINSW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -8982,8 +9964,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -8995,6 +9980,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9031,6 +10017,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_int16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9038,6 +10038,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9049,6 +10050,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXSW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9069,8 +10071,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9082,6 +10087,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9118,6 +10124,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_int32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9125,6 +10145,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9136,6 +10157,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINSD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9156,8 +10178,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9169,6 +10194,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9205,6 +10231,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_int32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9212,6 +10252,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9223,6 +10264,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXSD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9243,8 +10285,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9256,6 +10301,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9292,6 +10338,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_int64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9299,6 +10359,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9310,6 +10371,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINSQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9330,8 +10392,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9343,6 +10408,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9379,6 +10445,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_int64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9386,6 +10466,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9397,6 +10478,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXSQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9417,8 +10499,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9430,6 +10515,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9466,6 +10552,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9473,6 +10573,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9484,6 +10585,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPADDB Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9504,8 +10606,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9517,6 +10622,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9553,6 +10659,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 evenBytes<>(SB), Z12
@@ -9561,6 +10681,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9572,6 +10693,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPSRLW $8, Z0, Z9
 	VPANDNQ Z8, Z12, Z10
@@ -9632,8 +10754,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9645,6 +10770,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9686,6 +10812,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9693,6 +10833,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9704,6 +10845,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINUB Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9724,8 +10866,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9737,6 +10882,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9773,6 +10919,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9780,6 +10940,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9791,6 +10952,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXUB Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9811,8 +10973,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9824,6 +10989,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9860,6 +11026,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_and_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9867,6 +11047,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9878,6 +11059,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPANDQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9898,8 +11080,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9911,6 +11096,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -9947,6 +11133,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_or_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -9954,6 +11154,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -9965,6 +11166,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPORQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -9985,8 +11187,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -9998,6 +11203,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10034,6 +11240,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10041,6 +11261,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10052,6 +11273,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPXORQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10072,8 +11294,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10085,6 +11310,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10121,6 +11347,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10128,6 +11368,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10139,6 +11380,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPADDW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10159,8 +11401,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10172,6 +11417,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10208,6 +11454,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10215,6 +11475,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10226,6 +11487,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMULLW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10246,8 +11508,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10259,6 +11524,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10295,6 +11561,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10302,6 +11582,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10313,6 +11594,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINUW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10333,8 +11615,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10346,6 +11631,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10382,6 +11668,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_uint16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10389,6 +11689,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10400,6 +11701,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXUW Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10420,8 +11722,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10433,6 +11738,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10469,6 +11775,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10476,6 +11796,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10487,6 +11808,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPADDD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10507,8 +11829,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10520,6 +11845,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10556,6 +11882,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10563,6 +11903,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10574,6 +11915,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMULLD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10594,8 +11936,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10607,6 +11952,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10643,6 +11989,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10650,6 +12010,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10661,6 +12022,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINUD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10681,8 +12043,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10694,6 +12059,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10730,6 +12096,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_uint32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10737,6 +12117,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10748,6 +12129,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXUD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10768,8 +12150,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10781,6 +12166,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10817,6 +12203,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10824,6 +12224,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10835,6 +12236,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPADDQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10855,8 +12257,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10868,6 +12273,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10904,6 +12310,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10911,6 +12331,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -10922,6 +12343,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMULLQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -10942,8 +12364,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -10955,6 +12380,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -10991,6 +12417,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -10998,6 +12438,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -11009,6 +12450,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMINUQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -11029,8 +12471,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -11042,6 +12487,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -11078,6 +12524,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_uint64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -11085,6 +12545,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -11096,6 +12557,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPMAXUQ Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -11116,8 +12578,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -11129,6 +12594,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -11165,6 +12631,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -11172,6 +12652,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z0
 	VCVTPH2PS 32(DX)(AX*1), Z1
 	VCVTPH2PS 64(DX)(AX*1), Z2
@@ -11183,6 +12664,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 	VCVTPH2PS 32(DX)(AX*1), Z8
@@ -11211,8 +12693,11 @@ source0:
 	VCVTPS2PH $0, Z6, Y6
 	VCVTPS2PH $0, Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11224,6 +12709,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11261,6 +12747,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -11268,6 +12768,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z0
 	VCVTPH2PS 32(DX)(AX*1), Z1
 	VCVTPH2PS 64(DX)(AX*1), Z2
@@ -11279,6 +12780,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z8
 	VMULPS Z8, Z0, Z0
 	VCVTPH2PS 32(DX)(AX*1), Z8
@@ -11307,8 +12809,11 @@ source0:
 	VCVTPS2PH $0, Z6, Y6
 	VCVTPS2PH $0, Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11320,6 +12825,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11357,6 +12863,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -11364,6 +12884,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z0
 	VCVTPH2PS 32(DX)(AX*1), Z1
 	VCVTPH2PS 64(DX)(AX*1), Z2
@@ -11375,6 +12896,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z8
 	VMINPS Z8, Z0, Z9
 	VMINPS Z0, Z8, Z0
@@ -11419,8 +12941,11 @@ source0:
 	VCVTPS2PH $0, Z6, Y6
 	VCVTPS2PH $0, Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11432,6 +12957,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11471,6 +12997,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_float16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 sign32<>(SB), Z11
@@ -11479,6 +13019,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z0
 	VPXORQ Z11, Z0, Z0
 	VCVTPH2PS 32(DX)(AX*1), Z1
@@ -11498,6 +13039,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VCVTPH2PS 0(DX)(AX*1), Z8
 	VPXORQ Z11, Z8, Z8
 	VMINPS Z8, Z0, Z9
@@ -11558,8 +13100,11 @@ source0:
 	VPXORQ Z11, Z7, Z7
 	VCVTPS2PH $0, Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11571,6 +13116,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11613,6 +13159,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 belowHalf<>(SB), Z12
@@ -11622,6 +13182,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z0
 	VPSLLD $16, Z0, Z0
 	VPMOVZXWD 32(DX)(AX*1), Z1
@@ -11641,6 +13202,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z8
 	VPSLLD $16, Z8, Z8
 	VADDPS Z8, Z0, Z0
@@ -11717,8 +13279,11 @@ source0:
 	VPSRLD $16, Z7, Z7
 	VPMOVDW Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11730,6 +13295,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11774,6 +13340,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 belowHalf<>(SB), Z12
@@ -11783,6 +13363,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z0
 	VPSLLD $16, Z0, Z0
 	VPMOVZXWD 32(DX)(AX*1), Z1
@@ -11802,6 +13383,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z8
 	VPSLLD $16, Z8, Z8
 	VMULPS Z8, Z0, Z0
@@ -11878,8 +13460,11 @@ source0:
 	VPSRLD $16, Z7, Z7
 	VPMOVDW Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -11891,6 +13476,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -11935,6 +13521,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 belowHalf<>(SB), Z12
@@ -11944,6 +13544,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z0
 	VPSLLD $16, Z0, Z0
 	VPMOVZXWD 32(DX)(AX*1), Z1
@@ -11963,6 +13564,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z8
 	VPSLLD $16, Z8, Z8
 	VMINPS Z8, Z0, Z9
@@ -12055,8 +13657,11 @@ source0:
 	VPSRLD $16, Z7, Z7
 	VPMOVDW Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -12068,6 +13673,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -12114,6 +13720,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_bfloat16<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 sign32<>(SB), Z11
@@ -12124,6 +13744,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z0
 	VPSLLD $16, Z0, Z0
 	VPXORQ Z11, Z0, Z0
@@ -12151,6 +13772,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VPMOVZXWD 0(DX)(AX*1), Z8
 	VPSLLD $16, Z8, Z8
 	VPXORQ Z11, Z8, Z8
@@ -12259,8 +13881,11 @@ source0:
 	VPSRLD $16, Z7, Z7
 	VPMOVDW Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -12272,6 +13897,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -12321,6 +13947,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12328,6 +13968,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12339,6 +13980,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -12359,8 +14001,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12372,6 +14017,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12408,6 +14054,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12415,6 +14075,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12426,6 +14087,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VMULPS Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -12446,8 +14108,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12459,6 +14124,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12495,6 +14161,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12502,6 +14182,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12513,6 +14194,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VMINPS Z8, Z0, Z9
 	VMINPS Z0, Z8, Z0
@@ -12549,8 +14231,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12562,6 +14247,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12600,6 +14286,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_float32<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 sign32<>(SB), Z11
@@ -12608,6 +14308,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VPXORQ Z11, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z1
@@ -12627,6 +14328,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPXORQ Z11, Z8, Z8
 	VMINPS Z8, Z0, Z9
@@ -12679,8 +14381,11 @@ source0:
 	VPXORQ Z11, Z6, Z6
 	VPXORQ Z11, Z7, Z7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12692,6 +14397,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12733,6 +14439,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_sum_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12740,6 +14460,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12751,6 +14472,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VADDPD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -12771,8 +14493,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12784,6 +14509,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12820,6 +14546,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12827,6 +14567,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12838,6 +14579,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VMULPD Z8, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z8
@@ -12858,8 +14600,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12871,6 +14616,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -12907,6 +14653,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_min_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 step0:
@@ -12914,6 +14674,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -12925,6 +14686,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VMINPD Z8, Z0, Z9
 	VMINPD Z0, Z8, Z0
@@ -12961,8 +14723,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -12974,6 +14739,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -13012,6 +14778,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_max_float64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 sign64<>(SB), Z11
@@ -13020,6 +14800,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VPXORQ Z11, Z0, Z0
 	VMOVUPS 64(DX)(AX*1), Z1
@@ -13039,6 +14820,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VPXORQ Z11, Z8, Z8
 	VMINPD Z8, Z0, Z9
@@ -13091,8 +14873,11 @@ source0:
 	VPXORQ Z11, Z6, Z6
 	VPXORQ Z11, Z7, Z7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -13104,6 +14889,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -13145,6 +14931,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_complex64<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 signOfReal<>(SB), Z12
@@ -13153,6 +14953,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_4
 	VCVTPS2PD 0(DX)(AX*1), Z0
 	VCVTPS2PD 32(DX)(AX*1), Z1
 	VCVTPS2PD 64(DX)(AX*1), Z2
@@ -13164,6 +14965,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_4
 	VCVTPS2PD 0(DX)(AX*1), Z8
 	VSHUFPD $0x55, Z0, Z0, Z9
 	VUNPCKHPD Z8, Z8, Z10
@@ -13256,8 +15058,11 @@ source0:
 	VCVTPD2PS Z6, Y6
 	VCVTPD2PS Z7, Y7
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_4
 	VMOVUPS Y0, 0(DX)(AX*1)
 	VMOVUPS Y1, 32(DX)(AX*1)
 	VMOVUPS Y2, 64(DX)(AX*1)
@@ -13269,6 +15074,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $256, AX
 	SUBQ $256, CX
 	JZ done
@@ -13314,6 +15120,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Y0, 0(DX)(AX*1)
+	VMOVNTPS Y1, 32(DX)(AX*1)
+	VMOVNTPS Y2, 64(DX)(AX*1)
+	VMOVNTPS Y3, 96(DX)(AX*1)
+	VMOVNTPS Y4, 128(DX)(AX*1)
+	VMOVNTPS Y5, 160(DX)(AX*1)
+	VMOVNTPS Y6, 192(DX)(AX*1)
+	VMOVNTPS Y7, 224(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 TEXT avx512_prod_complex128<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTI32X4 signOfReal<>(SB), Z12
@@ -13322,6 +15142,7 @@ step0:
 	JB step1
 first0:
 	MOVQ (SI), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z0
 	VMOVUPS 64(DX)(AX*1), Z1
 	VMOVUPS 128(DX)(AX*1), Z2
@@ -13333,6 +15154,7 @@ first0:
 	LEAQ 24(SI), BX
 source0:
 	MOVQ (BX), DX
+	TO_READ_8
 	VMOVUPS 0(DX)(AX*1), Z8
 	VSHUFPD $0x55, Z0, Z0, Z9
 	VUNPCKHPD Z8, Z8, Z10
@@ -13401,8 +15223,11 @@ source0:
 	CMPQ BX, R9
 	JB source0
 	MOVQ DI, BX
+	TESTB $2, R10
+	JNZ past
 destination0:
 	MOVQ (BX), DX
+	TO_WRITE_8
 	VMOVUPS Z0, 0(DX)(AX*1)
 	VMOVUPS Z1, 64(DX)(AX*1)
 	VMOVUPS Z2, 128(DX)(AX*1)
@@ -13414,6 +15239,7 @@ destination0:
 	ADDQ $24, BX
 	CMPQ BX, R8
 	JB destination0
+stored:
 	ADDQ $512, AX
 	SUBQ $512, CX
 	JZ done
@@ -13456,6 +15282,20 @@ step2:
 done:
 	VZEROUPPER
 	RET
+past:
+	MOVQ (BX), DX
+	VMOVNTPS Z0, 0(DX)(AX*1)
+	VMOVNTPS Z1, 64(DX)(AX*1)
+	VMOVNTPS Z2, 128(DX)(AX*1)
+	VMOVNTPS Z3, 192(DX)(AX*1)
+	VMOVNTPS Z4, 256(DX)(AX*1)
+	VMOVNTPS Z5, 320(DX)(AX*1)
+	VMOVNTPS Z6, 384(DX)(AX*1)
+	VMOVNTPS Z7, 448(DX)(AX*1)
+	ADDQ $24, BX
+	CMPQ BX, R8
+	JB past
+	JMP stored
 
 DATA ·avx512Kernels+72(SB)/8, $avx512_sum_uint8<>(SB)
 DATA ·avx512Kernels+80(SB)/8, $avx512_prod_uint8<>(SB)

@@ -1,7 +1,5 @@
 package vec
 
-import "unsafe"
-
 // Stream is copy with non-temporal stores, for a destination too large to be
 // worth caching. The slices must not overlap. The stores are ordered before any
 // that the caller makes afterwards.
@@ -14,7 +12,7 @@ func (v *variant) stream(dst, src []byte) {
 		return
 	}
 	// Only whole lines bypass the cache without being read first.
-	at := copy(dst[:-uintptr(unsafe.Pointer(&dst[0]))%lineBytes], src)
+	at := copy(dst[:toLine(dst)], src)
 	for n-at >= lineBytes {
 		end := at + min(n-at, callBytes/2)&^(lineBytes-1)
 		streamPreemptibly(dst[at:end], src[at:end])

@@ -55,9 +55,11 @@ func Name() string { return best.name }
 // in float64 and then rounded. Min and Max are Go's min and max.
 //
 // Reduce does not allocate, and keeps no argument.
-func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) { best.reduce(kind, op, dsts, srcs) }
+func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
+	best.reduce(Cached, kind, op, dsts, srcs)
+}
 
-func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
+func (v *variant) reduce(access Access, kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	n := len(srcs[0])
 	if anyAlignment && n <= 8 && op == elem.Sum && sumWord(kind, dsts, srcs) {
 		return
@@ -76,13 +78,20 @@ func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 		broadcast(dsts, srcs[0])
 	case v.kernels == nil:
 		reducePlain(kind, op, dsts, srcs)
-	case n*(len(dsts)+len(srcs)) <= callBytes:
-		run(v.kernels[slot(kind, op)], dsts, srcs, 0, n)
+	case n*(len(dsts)+len(srcs)) <= callBytes && access == Cached:
+		run(v.kernels[slot(kind, op)], dsts, srcs, 0, n, Cached)
 	default:
-		piece := max(callBytes/(len(dsts)+len(srcs))&^(blockBytes-1), blockBytes)
-		for at := 0; at < n; at += piece {
-			runPreemptibly(v.kernels[slot(kind, op)], dsts, srcs, at, min(piece, n-at))
-		}
+		kernel := v.kernels[slot(kind, op)]
+		access, lo, hi := access.within(kind, dsts)
+		runInPieces(kernel, dsts, srcs, 0, lo, Cached)
+		runInPieces(kernel, dsts, srcs, lo, hi, access)
+		runInPieces(kernel, dsts, srcs, hi, n, Cached)
+	}
+}
+
+func runInPieces(kernel uintptr, dsts, srcs [][]byte, lo, hi int, access Access) {
+	for piece := max(callBytes/(len(dsts)+len(srcs))&^(blockBytes-1), blockBytes); lo < hi; lo += piece {
+		runPreemptibly(kernel, dsts, srcs, lo, min(piece, hi-lo), access)
 	}
 }
 
@@ -90,7 +99,11 @@ func (v *variant) reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 // goroutine notices that the scheduler or the collector wants it to stop.
 //
 //go:noinline
-func runPreemptibly(kernel uintptr, dsts, srcs [][]byte, at, n int) { run(kernel, dsts, srcs, at, n) }
+func runPreemptibly(kernel uintptr, dsts, srcs [][]byte, at, n int, access Access) {
+	if run(kernel, dsts, srcs, at, n, access); access == Past {
+		fencePast()
+	}
+}
 
 // broadcast copies src to each of dsts, a piece at a time so that only the
 // first copy of a piece reads it from afar.

@@ -85,9 +85,10 @@ type fenced struct {
 
 const fenceByte = 0xa5
 
-func fence(r *rand.Rand, data []byte) fenced {
-	lead := lineBytes + r.IntN(lineBytes)
-	all := bytes.Repeat([]byte{fenceByte}, lead+len(data)+lineBytes)
+// fence returns a copy of data that starts skew bytes into a cache line.
+func fence(skew int, data []byte) fenced {
+	all := bytes.Repeat([]byte{fenceByte}, len(data)+4*lineBytes)
+	lead := lineBytes + toLine(all) + skew
 	copy(all[lead:], data)
 	return fenced{all, all[lead : lead+len(data)], lead}
 }
@@ -102,10 +103,17 @@ func check(t *testing.T, r *rand.Rand, kind elem.Kind, op elem.Op, inputs [][]by
 	t.Helper()
 	want := reference(kind, op, inputs)
 	for _, v := range variants {
+		access, shared := Access(r.IntN(3)), r.IntN(lineBytes)&^(kind.Size()-1)
+		skew := func() int { // mostly the same, as Past needs
+			if access == Past && r.IntN(4*len(inputs)) > 0 {
+				return shared
+			}
+			return r.IntN(lineBytes)
+		}
 		var buffers []fenced
 		var dsts, srcs [][]byte
 		for i, in := range inputs {
-			buffers = append(buffers, fence(r, in))
+			buffers = append(buffers, fence(skew(), in))
 			srcs = append(srcs, buffers[i].data)
 		}
 		written := make([]bool, len(inputs))
@@ -113,12 +121,12 @@ func check(t *testing.T, r *rand.Rand, kind elem.Kind, op elem.Op, inputs [][]by
 			if i := r.IntN(2 * len(inputs)); i < len(inputs) {
 				dsts, written[i] = append(dsts, srcs[i]), true
 			} else {
-				buffers = append(buffers, fence(r, make([]byte, len(want))))
+				buffers = append(buffers, fence(skew(), make([]byte, len(want))))
 				dsts = append(dsts, buffers[len(buffers)-1].data)
 			}
 		}
-		v.reduce(kind, op, dsts, srcs)
-		what := fmt.Sprintf("%s, %d bytes, %d sources, %d destinations", v.name, len(want), len(srcs), len(dsts))
+		v.reduce(access, kind, op, dsts, srcs)
+		what := fmt.Sprintf("%s, access %d, %d bytes, %d sources, %d destinations", v.name, access, len(want), len(srcs), len(dsts))
 		for i, dst := range dsts {
 			if at := firstDifference(kind, dst, want); at >= 0 {
 				size := scalarOf(kind).Size()
@@ -154,6 +162,9 @@ func TestReduceMatchesReference(t *testing.T) {
 		}
 		for _, n := range []int{blockBytes/size - 1, blockBytes / size, blockBytes/size + 1, 3*blockBytes/size - 1} {
 			checkRandom(t, r, kind, op, n, 2+r.IntN(15), 1+r.IntN(4))
+		}
+		for range 12 { // long enough for every access
+			checkRandom(t, r, kind, op, (aheadBytes+blockBytes+r.IntN(2*blockBytes))/size, 2+r.IntN(2), 1+r.IntN(3))
 		}
 	})
 }
@@ -280,9 +291,9 @@ func TestStream(t *testing.T) {
 		lengths = append(lengths, n)
 	}
 	for _, n := range lengths {
-		src := fence(r, randomData(r, elem.Uint64, n/8+40, 1)).data
+		src := fence(r.IntN(lineBytes), randomData(r, elem.Uint64, n/8+40, 1)).data
 		for _, v := range variants {
-			short, long := fence(r, make([]byte, n)), fence(r, make([]byte, n+200))
+			short, long := fence(r.IntN(lineBytes), make([]byte, n)), fence(r.IntN(lineBytes), make([]byte, n+200))
 			v.stream(short.data, src)
 			v.stream(long.data, src[:n])
 			if !bytes.Equal(short.data, src[:n]) || !bytes.Equal(long.data, slices.Concat(src[:n], make([]byte, 200))) || !short.intact() || !long.intact() {
@@ -318,7 +329,7 @@ func BenchmarkReduce(b *testing.B) {
 			b.Run(fmt.Sprintf("%v/%dx%dB/%s", c.kind, c.sources, c.bytes, v.name), func(b *testing.B) {
 				b.SetBytes(int64(c.bytes * c.sources))
 				for b.Loop() {
-					v.reduce(c.kind, elem.Sum, buffers[:1], buffers[1:])
+					v.reduce(Cached, c.kind, elem.Sum, buffers[:1], buffers[1:])
 				}
 			})
 		}
@@ -334,5 +345,24 @@ func BenchmarkStream(b *testing.B) {
 				v.stream(dst, src)
 			}
 		})
+	}
+}
+
+func TestAccessStaysWithinWhatTheDestinationsAllow(t *testing.T) {
+	at := func(skew int) []byte { return fence(skew, make([]byte, 4000)).data }
+	for _, c := range []struct {
+		asked, want Access
+		dsts        [][]byte
+		lo, hi      int
+	}{
+		{Past, Past, [][]byte{at(8), at(8)}, 56, 4000},
+		{Past, Ahead, [][]byte{at(8), at(16)}, 0, 2560},
+		{Past, Ahead, [][]byte{at(4)}, 0, 2560}, // no element starts a line
+		{Past, Ahead, [][]byte{at(8)[:16]}, 0, 0},
+		{Ahead, Ahead, [][]byte{at(0)}, 0, 2560},
+	} {
+		if got, lo, hi := c.asked.within(elem.Float64, c.dsts); got != c.want || lo != c.lo || hi != c.hi {
+			t.Errorf("access %d became %d from %d to %d, want %d from %d to %d", c.asked, got, lo, hi, c.want, c.lo, c.hi)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 //	DI, R8   the first destination's slice header, and the end of the headers
 //	SI, R9   the same for the sources
 //	AX, CX   the offset, and the bytes that remain
+//	R10      the vec.Access, which only the widest step heeds
 //
 // BX walks the headers and DX holds a slice's address. Vector registers 0 to 7
 // accumulate, and these follow:
@@ -23,8 +24,29 @@ const (
 	xOne              // 1 in each 32-bit lane
 )
 
+// The bits of a vec.Access, and how far ahead it fetches.
+const (
+	accessAhead, accessPast = 1, 2
+	aheadBytes, lineBytes   = 1024, 64
+)
+
+// fetchers defines, for each number of lines in a block, macros that fetch those of the
+// slice in DX further on, to read or to write.
+func fetchers(t *text) {
+	for lines := 2; lines <= accumulators; lines *= 2 {
+		read, write := "", ""
+		for at := aheadBytes; at < aheadBytes+lines*lineBytes; at += lineBytes {
+			read += fmt.Sprintf("; \\\n\tPREFETCHT0 %d(DX)(AX*1)", at)
+			write += fmt.Sprintf("; \\\n\tQUAD $%#x", uint64(at)<<32|0x028c0d0f) // PREFETCHW of the same
+		}
+		guard := fmt.Sprintf("TESTB $%d, R10; JZ %d(PC)", accessAhead, lines+1)
+		t.line("\n#define TO_READ_%d %s%s\n\n#define TO_WRITE_%[1]d %[2]s%[4]s", lines, guard, read, write)
+	}
+}
+
 func amd64File() []byte {
 	t := newText()
+	fetchers(t)
 	t.constant("sign32", 0x8000000080000000, 0x8000000080000000)
 	t.constant("sign64", 1<<63, 1<<63)
 	t.constant("signOfReal", 1<<63, 0)
@@ -33,18 +55,14 @@ func amd64File() []byte {
 	t.constant("one", 0x0000000100000001, 0x0000000100000001)
 	t.set("avx2", func(k kernel) {
 		x86{t, k, 32}.steps(ladder(32/k.growth(), k.kind.Size()))
-		t.line("done:")
-		t.ins("VZEROUPPER")
-		t.ins("RET")
+		x86{t, k, 32}.end()
 	})
 	// What is left of a 512-bit register goes to the AVX2 kernel: a masked
 	// access could claim a neighbouring cache line that another rank writes.
 	t.set("avx512", func(k kernel) {
 		x86{t, k, 64}.steps(ladder(64/k.growth(), 64/k.growth()))
 		t.ins("JMP", k.symbol("avx2"))
-		t.line("done:")
-		t.ins("VZEROUPPER")
-		t.ins("RET")
+		x86{t, k, 64}.end()
 	})
 	return t.Bytes()
 }
@@ -82,12 +100,14 @@ func (x x86) steps(steps []step) {
 		x.ins("JB", fmt.Sprintf("step%d", i+1))
 		x.line("first%d:", i)
 		x.ins("MOVQ", "(SI)", "DX")
+		x.fetch("READ", s)
 		for acc := range s.count {
 			x.widen(s, acc, acc)
 		}
 		x.ins("LEAQ", "24(SI)", "BX")
 		x.line("source%d:", i)
 		x.ins("MOVQ", "(BX)", "DX")
+		x.fetch("READ", s)
 		for acc := range s.count {
 			x.widen(s, acc, xIn)
 			x.combine(acc)
@@ -97,12 +117,20 @@ func (x x86) steps(steps []step) {
 			x.narrow(acc)
 		}
 		x.ins("MOVQ", "DI", "BX")
+		if i == 0 {
+			x.ins("TESTB", imm(accessPast), "R10")
+			x.ins("JNZ", "past")
+		}
 		x.line("destination%d:", i)
 		x.ins("MOVQ", "(BX)", "DX")
+		x.fetch("WRITE", s)
 		for acc := range s.count {
 			x.store(s, acc)
 		}
 		x.next("R8", fmt.Sprintf("destination%d", i))
+		if i == 0 {
+			x.line("stored:")
+		}
 		x.ins("ADDQ", imm(s.bytes()), "AX")
 		x.ins("SUBQ", imm(s.bytes()), "CX")
 		x.ins("JZ", "done")
@@ -112,6 +140,26 @@ func (x x86) steps(steps []step) {
 		}
 	}
 	x.line("step%d:", len(steps))
+}
+
+func (x x86) fetch(purpose string, s step) {
+	if s.count > 1 {
+		x.ins(fmt.Sprintf("TO_%s_%d", purpose, s.bytes()/lineBytes))
+	}
+}
+
+// end writes the return, and the widest step's stores past the cache.
+func (x x86) end() {
+	x.line("done:")
+	x.ins("VZEROUPPER")
+	x.ins("RET")
+	x.line("past:")
+	x.ins("MOVQ", "(BX)", "DX")
+	for acc := range accumulators {
+		x.ins("VMOVNTPS", x.narrowReg(acc), address(step{width: x.size / x.growth()}, acc))
+	}
+	x.next("R8", "past")
+	x.ins("JMP", "stored")
 }
 
 func (x x86) next(end, label string) {
