@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// eagerPolls is how often Wait asks before it lets anything else run: about the
-	// 10 µs of a small kernel.
-	eagerPolls = 8
+	// pollTurn is how long Wait asks before it lets anything else run. A small kernel
+	// takes 10 µs, and to yield can take as long.
+	pollTurn = 50 * time.Microsecond
 
 	// pollFor is how long Wait keeps its core. A sleep can overrun by a millisecond,
 	// which from here on is under a tenth of the wait.
@@ -150,7 +150,7 @@ func (c *Context) CheckQueue(q driver.Queue) error {
 	if q == StreamPerThread {
 		return errors.New("the per-thread stream is no use to goroutines, which change threads")
 	}
-	_, err := c.idle(q)
+	_, err := c.idle(q, 0)
 	return err
 }
 
@@ -163,11 +163,17 @@ func (c *Context) Fill(q driver.Queue, addr uint64, pattern uint32, width, count
 	return c.Run(fn, uintptr(addr), uintptr(pattern), uintptr(count), uintptr(q))
 }
 
-func (c *Context) idle(q driver.Queue) (bool, error) {
+// idle asks whether q is, until it is or for as long as patience.
+func (c *Context) idle(q driver.Queue, patience time.Duration) (bool, error) {
 	call := c.Enter()
 	status := int32(NotReady)
 	if call.err == nil {
-		if status = call.Status(&c.Query, uintptr(q)); status != NotReady {
+		if status = call.Status(&c.Query, uintptr(q)); status == NotReady {
+			for start := time.Now(); status == NotReady && time.Since(start) < patience; {
+				status = call.Status(&c.Query, uintptr(q))
+			}
+		}
+		if status != NotReady {
 			call.err = c.Check(call.Frame, &c.Query, status)
 		}
 	}
@@ -177,21 +183,17 @@ func (c *Context) idle(q driver.Queue) (bool, error) {
 // Wait polls. The vendors' own wait spins as well, but inside one foreign call,
 // behind which a runnable goroutine can sit for many milliseconds.
 func (c *Context) Wait(q driver.Queue) error {
-	var start time.Time
-	for polls := 1; ; polls++ {
-		if done, err := c.idle(q); done || err != nil {
+	var waited time.Duration
+	for patience := pollTurn; ; waited += pollTurn {
+		if done, err := c.idle(q, patience); done || err != nil {
 			return err
 		}
-		switch {
-		case polls < eagerPolls:
-		case polls == eagerPolls:
-			start = time.Now()
-		case time.Since(start) > pollFor:
-			time.Sleep(pollEvery)
-		case polls%eagerPolls == 0:
-			native.Yield()
-		default:
+		if waited < pollFor {
 			runtime.Gosched()
+			native.Yield()
+		} else {
+			patience = 0
+			time.Sleep(pollEvery)
 		}
 	}
 }
