@@ -134,8 +134,9 @@ type Link interface {
 // Borrower is a Link that can send a body from where it lies, with no copy of its own.
 type Borrower interface {
 	// Borrows reports whether that repays the wait for the peer's receipt, for n bytes in
-	// any number of frames. It is called like Send, but also from a Sink.
-	Borrows(peer, n int) bool
+	// any number of frames. idle says that the sender has nothing else to do. It is called
+	// like Send, but also from a Sink.
+	Borrows(peer, n int, idle bool) bool
 }
 
 // Causes of Sink.Lost, for a link that can tell how a peer ended.

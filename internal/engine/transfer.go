@@ -214,7 +214,7 @@ func (e *Engine) stream(t *transfer, offset, n int, flags uint8) {
 		e.streamBody(t, offset, flags, contract.Body{Block: buffer.Block, Offset: offset, Len: n})
 	default:
 		link, lent := t.peer.Link.(contract.Borrower)
-		lent = lent && link.Borrows(t.peer.rank, n)
+		lent = lent && link.Borrows(t.peer.rank, n, t.request.mode&idle != 0)
 		e.streamBody(t, offset, flags, contract.Body{Bytes: buffer.Bytes()[offset : offset+n], Len: n, Lent: lent})
 	}
 }

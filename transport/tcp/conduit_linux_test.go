@@ -47,7 +47,7 @@ func TestLoanIsNotCopied(t *testing.T) {
 	data := bytes.Clone(pattern()[:8192])
 	b.do(func() {
 		a.do(func() {
-			if !a.link.Borrows(1, leastLoan) || a.link.Borrows(1, leastLoan-1) {
+			if !a.link.Borrows(1, leastLoan, true) || a.link.Borrows(1, leastLoan-1, true) {
 				t.Errorf("loans do not start at %d bytes", leastLoan)
 			}
 			data[5000]++
@@ -95,7 +95,7 @@ func TestRefusedLoanIsCopied(t *testing.T) {
 	})
 	b.expect(t, 1+frames)
 	a.do(func() {
-		if a.link.Borrows(1, bodyLimit) {
+		if a.link.Borrows(1, bodyLimit, true) {
 			t.Error("the link still asks for loans")
 		}
 	})

@@ -95,7 +95,7 @@ func TestHandshakeWithTheWrongParty(t *testing.T) {
 		}
 	}
 	h := shakeHands(member(0), member(1), 1, helloSize+len(magic)+1)
-	contains(t, fmt.Sprint(h.callErr), "version 257", "same gorun")
+	contains(t, fmt.Sprint(h.callErr), fmt.Sprint("version ", 256+version), "same gorun")
 }
 
 // FuzzHandshake holds that no bytes chosen beforehand pass, a recording included.

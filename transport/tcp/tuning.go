@@ -1,6 +1,14 @@
 package tcp
 
-import "time"
+import (
+	"time"
+
+	"github.com/gorun/gorun/internal/machine"
+)
+
+// busyLoans says that a sender which is receiving at the same time gains by a loan too. It
+// does on Skylake, where a copy is slow, and not on Intel's later servers.
+var busyLoans = machine.Processor() == machine.Skylake
 
 // Sizes, in bytes unless they count something else.
 const (
