@@ -3,6 +3,7 @@
 package vec
 
 import (
+	"math"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -16,8 +17,10 @@ var longCopy = [...]int{
 	machine.Intel: 1 << 10, machine.Other: 1 << 10, machine.Skylake: 2 << 10, machine.Zen3: 4 << 10,
 }[machine.Processor()]
 
-// byVectors is set where the string instruction is the slower at every length.
-var byVectors = machine.Processor() == machine.Skylake && cpu.X86.HasAVX
+// mostByVectors is the length up to which vectors that fetch ahead beat the string instruction.
+var mostByVectors = [...]int{
+	machine.Intel: 128 << 10, machine.Other: 0, machine.Skylake: math.MaxInt, machine.Zen3: 0,
+}[machine.Processor()]
 
 // Copy is copy for slices that do not overlap, where one may be in another core's cache.
 // The string instruction takes over whole lines of dst without fetching what they held,
@@ -27,7 +30,7 @@ func Copy(dst, src []byte) {
 		copy(dst, src)
 		return
 	}
-	copyLong(dst, src[:min(len(src), len(dst))], byVectors)
+	copyLong(dst, src[:min(len(src), len(dst))], len(src) <= mostByVectors && cpu.X86.HasAVX)
 }
 
 func copyLong(dst, src []byte, vectors bool) {
