@@ -1,11 +1,13 @@
 package shm
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"slices"
+	"sort"
 	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +21,8 @@ type heap struct {
 	sync.RWMutex
 	fd        int // -1 once the link has closed
 	next, end int64
-	blocks    []block // by address
+	blocks    []block     // by address
+	used      atomic.Bool // there has been one
 }
 
 type block struct {
@@ -30,7 +33,7 @@ type block struct {
 // extent is an allocation's part of the memfd.
 type extent struct{ offset, size int64 }
 
-func (b block) address() uint64 { return contract.Host(b.memory).Address() }
+func (b *block) address() uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b.memory)))) }
 
 func (h *heap) open(fd, self int) {
 	h.fd, h.next = fd, allocBase+int64(self)<<allocShift
@@ -45,24 +48,25 @@ func (h *heap) close() {
 	h.fd = -1
 }
 
-func (h *heap) search(address uint64) (int, bool) {
-	return slices.BinarySearchFunc(h.blocks, address, func(b block, address uint64) int { return cmp.Compare(b.address(), address) })
+// upTo returns how many blocks start at or before an address.
+func (h *heap) upTo(address uint64) int {
+	return sort.Search(len(h.blocks), func(i int) bool { return h.blocks[i].address() > address })
 }
 
 // locate returns the allocation that holds buf, and where buf starts in it.
-func (h *heap) locate(buf contract.Buffer) (extent, int64, bool) {
+func (h *heap) locate(buf *contract.Buffer) (x extent, start int64, ok bool) {
+	if !h.used.Load() {
+		return x, 0, false
+	}
+	address := buf.Address()
 	h.RLock()
-	defer h.RUnlock()
-	at, found := h.search(buf.Address())
-	if !found {
-		at--
+	if at := h.upTo(address); at > 0 {
+		b := &h.blocks[at-1]
+		x, start = b.extent, int64(address-b.address())
+		ok = start <= b.size-int64(buf.Len)
 	}
-	if at < 0 {
-		return extent{}, 0, false
-	}
-	b := h.blocks[at]
-	start := int64(buf.Address() - b.address())
-	return b.extent, start, start <= b.size-int64(buf.Len)
+	h.RUnlock()
+	return x, start, ok
 }
 
 // Alloc implements contract.Allocator.
@@ -84,8 +88,8 @@ func (l *Link) Alloc(n int) ([]byte, error) {
 	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // heeded only where the host allows it
 	b := block{memory, extent{h.next, size}}
 	h.next += size
-	at, _ := h.search(b.address())
-	h.blocks = slices.Insert(h.blocks, at, b)
+	h.blocks = slices.Insert(h.blocks, h.upTo(b.address()), b)
+	h.used.Store(true)
 	return memory[:n:n], nil
 }
 
@@ -94,8 +98,9 @@ func (l *Link) Free(buf []byte) error {
 	h := &l.heap
 	h.Lock()
 	defer h.Unlock()
-	at, found := h.search(contract.Host(buf).Address())
-	if !found {
+	address := contract.Host(buf).Address()
+	at := h.upTo(address) - 1
+	if at < 0 || h.blocks[at].address() != address {
 		return contract.ErrNotAllocated
 	}
 	memory := h.blocks[at].memory

@@ -24,7 +24,7 @@ func decodeAlloc(key []byte) (x extent, start int64) {
 // Expose implements contract.Mover.
 func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
 	le := binary.LittleEndian
-	if x, start, ok := l.heap.locate(buf); ok {
+	if x, start, ok := l.heap.locate(&buf); ok {
 		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
 	}
 	l.inbox.trail.Lay(l.exposures.Add(1))
@@ -37,7 +37,7 @@ func (*Link) Conceal([]byte) {}
 // Divide implements contract.Mover.
 func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int {
 	from := int(l.index[rank])
-	_, _, mapsDst := l.heap.locate(dst)
+	_, _, mapsDst := l.heap.locate(&dst)
 	mapsSrc := len(key) == allocKey
 	// A sender with an offer out is armed as Urgent only while it polls.
 	polling := idle || l.statuses[from].level.Load() == uint32(contract.Urgent)
@@ -94,14 +94,14 @@ func (l *Link) copy(rank int, key []byte, offset int, local contract.Buffer, pus
 	if len(key) == addressKey {
 		return l.peers[l.index[rank]].copy(binary.LittleEndian.Uint64(key)+uint64(offset), local.Bytes(), push)
 	}
-	remote, err := l.Map(rank, key, offset+local.Len, local)
+	remote, err := l.view(key, offset+local.Len)
 	if err != nil {
 		return err
 	}
 	if push {
-		vec.Copy(remote.Bytes()[offset:], local.Bytes())
+		vec.Copy(remote[offset:], local.Bytes())
 	} else {
-		vec.Copy(local.Bytes(), remote.Bytes()[offset:])
+		vec.Copy(local.Bytes(), remote[offset:])
 	}
 	l.Unmap(rank, key)
 	return nil
@@ -112,23 +112,29 @@ func (*Link) Site(key []byte) (uint64, bool) { return 0, len(key) == allocKey }
 
 // Map implements contract.Mapper.
 func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {
+	memory, err := l.view(key, n)
+	return contract.Host(memory), err
+}
+
+// view returns the first n bytes of the buffer that a key names, until Unmap.
+func (l *Link) view(key []byte, n int) ([]byte, error) {
 	if len(key) != allocKey {
-		return contract.Buffer{}, contract.ErrRefused
+		return nil, contract.ErrRefused
 	}
 	x, start := decodeAlloc(key)
 	end := allocBase + int64(len(l.peers))<<allocShift
 	if x.offset < allocBase || x.size <= 0 || x.size > end-x.offset || start < 0 || start > x.size-int64(n) {
-		return contract.Buffer{}, fmt.Errorf("a key names %d bytes at %d of an allocation of %d", n, start, x.size)
+		return nil, fmt.Errorf("a key names %d bytes at %d of an allocation of %d", n, start, x.size)
 	}
 	memory, err := l.views.acquire(l.fd, x)
 	if err != nil {
-		return contract.Buffer{}, fmt.Errorf("%w: %w", contract.ErrRefused, err)
+		return nil, fmt.Errorf("%w: %w", contract.ErrRefused, err)
 	}
 	if int64(len(memory)) != x.size {
 		l.views.release(x)
-		return contract.Buffer{}, fmt.Errorf("a key says %d bytes of an allocation of %d", x.size, len(memory))
+		return nil, fmt.Errorf("a key says %d bytes of an allocation of %d", x.size, len(memory))
 	}
-	return contract.Host(memory[start:][:n]), nil
+	return memory[start:][:n], nil
 }
 
 // Unmap implements contract.Mapper.
