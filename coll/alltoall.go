@@ -14,18 +14,18 @@ func (p party) alltoall(ctx context.Context, call *Call) error {
 		src = *saved
 	}
 	place(dst[p.self*unit:], src[p.self*unit:][:unit])
-	return p.pairwise(ctx,
+	return p.pairwise(ctx, p.Table.window,
 		func(from int) []byte { return dst[from*unit:][:unit] },
 		func(to int) []byte { return src[to*unit:][:unit] })
 }
 
 // pairwise sends each other member a part and receives one from it, a window of
 // members at a time.
-func (p party) pairwise(ctx context.Context, dst, src func(member int) []byte) error {
+func (p party) pairwise(ctx context.Context, window int, dst, src func(member int) []byte) error {
 	for step := 1; step < len(p.ranks); step++ {
 		p.send(p.at(step), src(p.at(step)))
 		p.receive(p.at(-step), dst(p.at(-step)))
-		if step%p.Table.window == 0 {
+		if step%window == 0 {
 			if err := p.exchange(ctx); err != nil {
 				return err
 			}

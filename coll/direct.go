@@ -55,7 +55,7 @@ func (g *Group) mappable(buf contract.Buffer) bool {
 	if buf.Len == 0 {
 		return true
 	}
-	text, ok := g.Host.Expose(g.team.Note()[:0], buf)
+	text, ok := g.Host.Expose(g.scratch.own[0][:0], buf)
 	if ok {
 		_, ok = g.Host.Site(text)
 		g.Host.Conceal(text)
@@ -70,32 +70,31 @@ func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
 	if call.onDevice() {
 		mapper, w = g.Device, wayDevice
 	}
-	body := g.team.Note()[call.bodyStart():]
 	var own [2][]byte
-	at := 3
-	if body[2] = 0; call.inPlace() {
-		body[2] = 1
-	}
-	for i, buf := range [2]contract.Buffer{call.Src, call.Dst} {
+	for i, buf := range [2]*contract.Buffer{&call.Src, &call.Dst} {
 		if buf.Len > 0 {
-			text, ok := mapper.Expose(body[at:at], buf)
+			text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
 			if !ok {
 				w = wayNone
 				break
 			}
-			own[i] = append(g.scratch.own[i][:0], text...)
-			copy(body[at:], text)
+			own[i] = text
 		}
-		body[i], at = byte(len(own[i])), at+len(own[i])
 	}
 	defer func() {
-		for _, text := range own {
-			if text != nil {
-				mapper.Conceal(text)
+		for i := range own {
+			if own[i] != nil {
+				mapper.Conceal(own[i])
 			}
 		}
 	}()
 
+	// The note is written at once, before a poller can take its line back.
+	body := g.team.Note()[call.bodyStart():]
+	if body[0], body[1], body[2] = byte(len(own[0])), byte(len(own[1])), 0; call.inPlace() {
+		body[2] = 1
+	}
+	copy(body[3+copy(body[3:], own[0]):], own[1])
 	alike, err := g.open(ctx, call, w, 0)
 	if err != nil || !alike || w == wayNone {
 		return false, err
@@ -114,29 +113,30 @@ func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
 
 // readKeys fills scratch.keys from the notes, and reports whether all can be mapped.
 func (g *Group) readKeys(call *Call, mapper contract.Mapper) bool {
-	s := &g.scratch
-	s.keys, s.sites, s.text = s.keys[:0], s.sites[:0], s.text[:0]
+	s, n := &g.scratch, len(g.local.ranks)
+	s.keys, s.sites, s.text = slices.Grow(s.keys[:0], n)[:n], s.sites[:0], s.text[:0]
 	all := true
-	for member := range g.local.ranks {
+	for member := range n {
 		// The keys are copied, since they are needed after further meetings.
 		body := g.noteOf(member)[call.bodyStart():]
 		srcLen, dstLen, at := int(body[0]), int(body[1]), len(s.text)
 		s.text = append(s.text, body[3:3+srcLen+dstLen]...)
-		k := key{src: s.text[at : at+srcLen], dst: s.text[at+srcLen:], inPlace: body[2] != 0, worker: member}
+		k := &s.keys[member]
+		k.src, k.dst, k.inPlace, k.worker = s.text[at:at+srcLen], s.text[at+srcLen:], body[2] != 0, member
 		var site uint64
-		for _, text := range [2][]byte{k.dst, k.src} {
-			if len(text) > 0 {
-				var ok bool
-				site, ok = mapper.Site(text)
-				all = all && ok
-			}
+		ok := true
+		if dstLen > 0 {
+			site, ok = mapper.Site(k.dst)
 		}
-		if site != 0 {
+		if all = all && ok; srcLen > 0 {
+			site, ok = mapper.Site(k.src)
+		}
+		if all = all && ok; site != 0 {
 			if first := slices.Index(s.sites, site); first >= 0 {
 				k.worker = first
 			}
 		}
-		s.keys, s.sites = append(s.keys, k), append(s.sites, site)
+		s.sites = append(s.sites, site)
 	}
 	return all
 }

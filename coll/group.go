@@ -74,6 +74,8 @@ type Group struct {
 	team       *team.Team                        // opened by the first collective
 	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
 	distance   vec.Gauge
+	noted      [2]int // how much Quick has shown in each note, since it took its lines back
+	cursors    [2]int // where the last step in each half of scratch memory ended
 	notes      notes  // instead, without shared memory
 	record     []byte // a verdict and the data that rides with it, twice
 	scratch    struct {
@@ -207,9 +209,27 @@ func (g *Group) alone(call *Call) error {
 
 // fold stores the reduction of the collected sources in the collected destinations.
 func (g *Group) fold(call *Call) {
+	access := vec.Cached
+	if len(g.scratch.srcs[0]) >= g.Table.ahead && len(g.scratch.srcs) <= aheadSources {
+		access = vec.Ahead
+	}
+	g.foldWith(access, call)
+}
+
+// foldResults is fold into results that this call does not read again, where some ranks each
+// have one of this length.
+func (g *Group) foldResults(call *Call, length, ranks int) {
+	if g.streams(length, ranks) && !call.inPlace() {
+		g.foldWith(vec.Past, call)
+	} else {
+		g.fold(call)
+	}
+}
+
+func (g *Group) foldWith(access vec.Access, call *Call) {
 	s := &g.scratch
 	if len(s.srcs[0]) > 0 {
-		vec.Reduce(call.Type.Kind(), call.Op, s.dsts, s.srcs)
+		vec.ReduceWith(access, call.Type.Kind(), call.Op, s.dsts, s.srcs)
 	}
 	s.dsts, s.srcs = forget(s.dsts), forget(s.srcs)
 }

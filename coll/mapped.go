@@ -12,9 +12,9 @@ import (
 // ranks that share a GPU do not take turns on it.
 func (g *Group) mapped(call *Call, mapper contract.Mapper) (bool, error) {
 	self, keys := g.local.self, g.scratch.keys
-	workers, own := 0, -1
-	for member, k := range keys {
-		if k.worker == member {
+	workers, own, inPlace := 0, -1, false
+	for member := range keys {
+		if inPlace = inPlace || keys[member].inPlace; keys[member].worker == member {
 			if member == self {
 				own = workers
 			}
@@ -26,7 +26,7 @@ func (g *Group) mapped(call *Call, mapper contract.Mapper) (bool, error) {
 		defer g.unmapAll(mapper)
 		err = g.mapAll(call, mapper)
 	}
-	if workers > 1 && call.reduces() && slices.ContainsFunc(keys, func(k key) bool { return k.inPlace }) {
+	if workers > 1 && call.reduces() && inPlace {
 		// One worker's results would overwrite inputs that staging needs, should another
 		// be refused.
 		if ready, err := g.settle(err); !ready {
@@ -63,49 +63,60 @@ func (g *Group) lengths(call *Call, member int) (src, dst int) {
 // this worker needs them.
 func (g *Group) mapAll(call *Call, mapper contract.Mapper) error {
 	s, self := &g.scratch, g.local.self
-	near := call.Src
+	near := &call.Src
 	if call.Dst.Len > 0 {
-		near = call.Dst
+		near = &call.Dst
 	}
 	byShares := call.reduces() && call.Shape != collective.ReduceScatter
-	for member, k := range s.keys {
+	s.buffers = slices.Grow(s.buffers, 2*len(s.keys))[:2*len(s.keys)]
+	for member := range s.keys {
 		if member == self {
-			s.buffers = append(s.buffers, call.Src, call.Dst)
+			*g.srcOf(self), *g.dstOf(self) = call.Src, call.Dst
 			continue
 		}
+		k := &s.keys[member]
 		src, dst := g.lengths(call, member)
-		if !byShares && g.doer(call, self, member) != self {
-			k.dst = nil
+		err := g.mapOne(mapper, g.srcOf(member), member, k.src, src, near)
+		if err == nil && (byShares || g.doer(call, self, member) == self) {
+			err = g.mapOne(mapper, g.dstOf(member), member, k.dst, dst, near)
 		}
-		for _, side := range [2]struct {
-			text []byte
-			n    int
-		}{{k.src, src}, {k.dst, dst}} {
-			var buf contract.Buffer
-			if len(side.text) > 0 {
-				var err error
-				if buf, err = mapper.Map(g.worldRank(member), side.text, side.n, near); err != nil {
-					return g.reaching(member, err)
-				}
-			}
-			s.buffers = append(s.buffers, buf)
+		if err != nil {
+			return g.reaching(member, err)
 		}
 	}
 	return nil
 }
 
+// mapOne sets buf to n bytes of a member's buffer, if it has given a key.
+func (g *Group) mapOne(mapper contract.Mapper, buf *contract.Buffer, member int, text []byte, n int, near *contract.Buffer) error {
+	if len(text) == 0 {
+		return nil
+	}
+	mapped, err := mapper.Map(g.worldRank(member), text, n, *near)
+	if err == nil {
+		buf.Set(&mapped)
+	}
+	return err
+}
+
 func (g *Group) unmapAll(mapper contract.Mapper) {
 	s := &g.scratch
-	for i, buf := range s.buffers {
-		if member := i / 2; member != g.local.self && buf.Len > 0 {
-			mapper.Unmap(g.worldRank(member), [2][]byte{s.keys[member].src, s.keys[member].dst}[i%2])
+	for member := range len(s.buffers) / 2 {
+		if member == g.local.self {
+			continue
+		}
+		if g.srcOf(member).Len > 0 {
+			mapper.Unmap(g.worldRank(member), s.keys[member].src)
+		}
+		if g.dstOf(member).Len > 0 {
+			mapper.Unmap(g.worldRank(member), s.keys[member].dst)
 		}
 	}
 	s.buffers = forget(s.buffers)
 }
 
-func (g *Group) srcOf(member int) contract.Buffer { return g.scratch.buffers[2*member] }
-func (g *Group) dstOf(member int) contract.Buffer { return g.scratch.buffers[2*member+1] }
+func (g *Group) srcOf(member int) *contract.Buffer { return &g.scratch.buffers[2*member] }
+func (g *Group) dstOf(member int) *contract.Buffer { return &g.scratch.buffers[2*member+1] }
 
 // doer returns the worker that copies one rank's part to another.
 func (g *Group) doer(call *Call, from, to int) int {
@@ -168,6 +179,23 @@ func (g *Group) foldMapped(call *Call, first, end, inputs, lo, hi int) error {
 	if lo == hi || inputs == 0 {
 		return nil
 	}
+	if call.onDevice() {
+		return g.foldOnDevice(call, first, end, inputs, lo, hi)
+	}
+	for member := first; member < end; member++ {
+		if call.receives(member) {
+			start, _ := g.result(call, member)
+			g.into(g.dstOf(member).Bytes()[lo-start : hi-start])
+		}
+	}
+	for member := range inputs {
+		g.from(g.srcOf(member).Bytes()[lo:hi])
+	}
+	g.foldResults(call, call.Unit, len(g.scratch.dsts))
+	return nil
+}
+
+func (g *Group) foldOnDevice(call *Call, first, end, inputs, lo, hi int) error {
 	s := &g.scratch
 	operands := s.operands[:0]
 	for member := first; member < end; member++ {
@@ -181,16 +209,5 @@ func (g *Group) foldMapped(call *Call, first, end, inputs, lo, hi int) error {
 		operands = append(operands, g.srcOf(member).Slice(lo, hi))
 	}
 	defer func() { s.operands = forget(operands) }()
-	if space := call.space(); space != nil {
-		return space.Reduce(call.Type.Kind(), call.Op, operands[:dsts], operands[dsts:])
-	}
-	for i, operand := range operands {
-		if i < dsts {
-			g.into(operand.Bytes())
-		} else {
-			g.from(operand.Bytes())
-		}
-	}
-	g.fold(call)
-	return nil
+	return call.space().Reduce(call.Type.Kind(), call.Op, operands[:dsts], operands[dsts:])
 }

@@ -63,9 +63,8 @@ func (g *Group) announce(ctx context.Context, call *Call, w way, n int) error {
 	if call.Shape == collective.ReduceScatter {
 		*partOf(note) = call.part()
 	}
-	own := call.terms()
-	own.way = w
-	*termsOf(note) = own
+	own := termsOf(note).words()
+	own[0], own[1], own[2] = call.words(w)
 	return g.meet(ctx, call.bodyStart()+n)
 }
 
@@ -75,10 +74,13 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 	if err := g.announce(ctx, call, w, n); err != nil {
 		return false, err
 	}
-	own, differ := termsOf(g.noteOf(g.local.self)).words(), uint64(0)
+	first, unit, typ := call.words(w)
+	var differ uint64
 	for member := range g.local.ranks {
-		other := termsOf(g.noteOf(member)).words()
-		differ |= (own[0] ^ other[0]) | (own[1] ^ other[1]) | (own[2] ^ other[2])
+		if member != g.local.self { // whose note may have moved to a reader's cache
+			other := termsOf(g.noteOf(member)).words()
+			differ |= (first ^ other[0]) | (unit ^ other[1]) | (typ ^ other[2])
+		}
 	}
 	if differ != 0 || call.Invalid != nil {
 		v := g.judge()
@@ -87,7 +89,12 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 		}
 	}
 	if call.Shape == collective.ReduceScatter {
-		if err := g.measureParts(call, g.local.ranks, func(member int) part { return *partOf(g.noteOf(member)) }); err != nil {
+		if err := g.measureParts(call, g.local.ranks, func(member int) part {
+			if member == g.local.self {
+				return call.part()
+			}
+			return *partOf(g.noteOf(member))
+		}); err != nil {
 			return false, err
 		}
 	}

@@ -62,6 +62,12 @@ func (p party) receiveOperand(call *Call, member int, dst, with []byte) {
 // foldInputs stores in result the reduction of the first members' inputs. own is this rank's,
 // which needs no copy, and of returns each other's.
 func (p party) foldInputs(call *Call, result []byte, members int, own []byte, of func(member int) []byte) {
+	p.collect(result, members, own, of)
+	p.fold(call)
+}
+
+// collect is foldInputs, but for the fold itself.
+func (p party) collect(result []byte, members int, own []byte, of func(member int) []byte) {
 	p.into(result)
 	for member := range members {
 		if member == p.self {
@@ -70,7 +76,6 @@ func (p party) foldInputs(call *Call, result []byte, members int, own []byte, of
 			p.from(of(member))
 		}
 	}
-	p.fold(call)
 }
 
 // exchange carries out the sends and receives that have been added, all at once.

@@ -31,16 +31,15 @@ func (p *Plain) call() Call {
 // in the notes. Quick takes only those, so it meets ranks that have taken the general path.
 func (g *Group) measureQuick() {
 	n, t := len(g.local.ranks), g.Table
-	if len(g.layout.hosts) > 1 {
+	if g.scratch.inputs = make([][]byte, n); len(g.layout.hosts) > 1 {
 		return
 	}
-	g.scratch.inputs = make([][]byte, n)
 	longest := min(noteRoom-partSize, t.mapped-1, t.far.part-1, t.firstPiece, t.piece/2)
 	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
 	for verb, limit := range [...]int{
 		collective.Barrier: 0, collective.Bcast: longest, collective.Gather: longest, collective.Allgather: longest,
 		collective.Scatter: longest / n, collective.Alltoall: longest / n,
-		collective.Reduce: folded, collective.Allreduce: folded, collective.ReduceScatter: folded,
+		collective.Reduce: folded, collective.Allreduce: longest, collective.ReduceScatter: longest,
 	} {
 		g.quickBelow[verb] = limit + 1
 	}
@@ -70,9 +69,11 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 
 	var differ uint64
 	notes := g.team.Notes()
-	for _, note := range notes {
-		other := termsOf(note).words()
-		differ |= (first ^ other[0]) | (uint64(p.Unit) ^ other[1]) | (uint64(p.Type) ^ other[2])
+	for member, note := range notes {
+		if member != g.local.self { // whose note may have moved to a reader's cache
+			other := termsOf(note).words()
+			differ |= (first ^ other[0]) | (uint64(p.Unit) ^ other[1]) | (uint64(p.Type) ^ other[2])
+		}
 	}
 	if differ != 0 {
 		call, v := p.call(), g.judge()
@@ -81,24 +82,36 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 		}
 		return g.staged(ctx, &call)
 	}
-	err := g.takeQuickly(p, notes, start)
-	// The next note has no readers left, and the next call is most often like this one.
-	vec.Own(g.team.Note()[:start+len(p.Src)])
+	var err error
+	g.noted[1-g.team.Half()] = start + len(p.Src)
+	if p.Verb == collective.Allreduce && g.sharesNotes(p.Unit) {
+		err = g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src)
+	} else {
+		err = g.takeQuickly(p, notes, start)
+	}
+	// The next note has no readers left. Its lines are taken back from those that it had,
+	// or as far as a call like this one needs.
+	next := &g.noted[g.team.Half()]
+	vec.Own(g.team.Note()[:max(*next, start+len(p.Src))])
+	*next = 0
 	return err
 }
 
-func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {
-	self := g.local.self
+// takeQuickly makes this rank's result of its own input and of the others', which lie in
+// their notes from start on.
+func (g *Group) takeQuickly(p *Plain, notes [][]byte, start int) error {
+	self, at := g.local.self, 0
 	switch p.Verb {
 	case collective.Scatter, collective.Alltoall:
-		at += self * p.Unit
+		at = self * p.Unit
 	case collective.ReduceScatter:
 		total, inside := 0, int64(0)
 		for member, note := range notes {
 			if member == self {
-				at += total
+				at, total = total, total+len(p.Dst)
+			} else {
+				total, inside = total+int(partOf(note).length), inside|partOf(note).inside
 			}
-			total, inside = total+int(partOf(note).length), inside|partOf(note).inside
 		}
 		if total != p.Unit || inside != 0 {
 			call := p.call()
@@ -108,22 +121,28 @@ func (g *Group) takeQuickly(p *Plain, notes [][]byte, at int) error {
 		}
 	default:
 	}
+	input := func(member, n int) []byte {
+		if member == self {
+			return p.Src[at : at+n]
+		}
+		return notes[member][start+at:][:n]
+	}
 	switch {
 	case len(p.Dst) == 0:
 	case p.Verb == collective.Bcast || p.Verb == collective.Scatter:
-		contract.CopySmall(p.Dst, notes[p.Root][at:at+p.Unit])
+		contract.CopySmall(p.Dst, input(p.Root, p.Unit))
 	case p.Verb < collective.Reduce:
-		for member, note := range notes {
-			contract.CopySmall(p.Dst[member*p.Unit:], note[at:at+p.Unit])
+		for member := range notes {
+			contract.CopySmall(p.Dst[member*p.Unit:], input(member, p.Unit))
 		}
 	default:
 		srcs, result := g.scratch.inputs, g.scratch.result[:]
-		for member, note := range notes {
-			srcs[member] = note[at : at+len(p.Dst)]
+		for member := range notes {
+			srcs[member] = input(member, len(p.Dst))
 		}
 		result[0] = p.Dst
 		vec.Reduce(p.Type.Kind(), p.Op, result, srcs)
-		result[0] = nil
+		result[0], srcs[self] = nil, nil
 	}
 	return nil
 }

@@ -44,7 +44,9 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 	room := borrow(n * (hi - lo))
 	defer giveBack(room)
 	slot := func(member int) []byte { return (*room)[member*(hi-lo):][:hi-lo] }
-	err := p.pairwise(ctx, slot, func(to int) []byte {
+	// Long shares go to one member at a time, so that they are read while in the cache.
+	window := min(max(p.Table.inFlight*n/min(call.Unit, p.Table.batch), 1), p.Table.window)
+	err := p.pairwise(ctx, window, slot, func(to int) []byte {
 		lo, hi := bounds(to)
 		return src[lo:hi]
 	})
@@ -73,7 +75,7 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 	default:
 		foldInto(result, n)
 	}
-	return p.pairwise(ctx, func(from int) []byte {
+	return p.pairwise(ctx, window, func(from int) []byte {
 		if !call.receives(p.self) {
 			return nil
 		}

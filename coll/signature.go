@@ -40,6 +40,19 @@ func (c *Call) terms() terms {
 // words returns t for a quick comparison.
 func (t *terms) words() *[3]uint64 { return (*[3]uint64)(unsafe.Pointer(t)) }
 
+// words returns those of c's terms with a way, which it makes in registers.
+func (c *Call) words(w way) (first, unit, typ uint64) {
+	if c.Invalid != nil {
+		t := terms{verb: c.Verb, invalid: true, way: w}
+		return t.words()[0], 0, 0
+	}
+	shift := 8 * unsafe.Offsetof(terms{}.way)
+	if cpu.IsBigEndian {
+		shift = 56 - shift
+	}
+	return firstWord(c.Verb, c.Op, c.Root) | uint64(w)<<shift, uint64(c.Unit), uint64(c.Type)
+}
+
 // firstWord returns the first of the words of valid terms with wayData.
 func firstWord(verb collective.Verb, op elem.Op, root int) uint64 {
 	if cpu.IsBigEndian {

@@ -17,20 +17,22 @@ type stage struct {
 	start int // of the data in a note, or -1 if it is in scratch memory
 	steps int
 	piece int // the length of each but the last
+	late  int // 1 if the opening has carried no piece
+	round
 }
 
 func (s *stage) own() []byte {
 	if s.start >= 0 {
 		return s.note()[s.start:]
 	}
-	return s.team.Scratch()
+	return s.team.Scratch()[s.next:]
 }
 
 func (s *stage) of(member int) []byte {
 	if s.start >= 0 {
 		return s.noteOf(member)[s.start:]
 	}
-	return s.team.ScratchOf(member)
+	return s.team.ScratchOf(member)[s.last:]
 }
 
 // bounds returns those of piece number step of length bytes.
@@ -69,14 +71,18 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		if s.cut(call.Unit, g.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}
+	case fitsNote(call, n) && call.Unit <= room && (call.Shape == collective.Allreduce || call.Shape == collective.ReduceScatter):
+		s.start = call.bodyStart()
+		s.cut(call.Unit, call.Unit)
+	case call.Shape == collective.ReduceScatter:
+		method = parts
+		s.cut(call.Unit/n, max(shared/n&^63, 16))
 	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= alwaysWhole:
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
 			s.start = call.bodyStart()
 		}
 	case call.Shape == collective.Reduce && n == 2: // the root folds one piece while the other writes the next
 		s.cut(call.Unit, g.copyPiece(call, room))
-	case call.Shape == collective.ReduceScatter:
-		method, s.piece = parts, max(shared/n&^63, 16)
 	case call.Shape == collective.Scan || call.Shape == collective.Exscan:
 		s.cut(call.Unit, room)
 	default:
@@ -84,6 +90,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		s.cut(call.Unit, max(shared/n&^63, 64)*n)
 	}
 
+	s.plan(method, call)
 	s.put(method, call, 0)
 	alike, err := g.open(ctx, call, wayData, 0)
 	if err != nil {
@@ -92,21 +99,27 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 	if !alike {
 		return g.staged(ctx, call)
 	}
+	if s.start >= 0 && call.Shape == collective.Allreduce && g.sharesNotes(call.Unit) {
+		return g.foldNotes(call.Type.Kind(), call.Op, call.Dst.Bytes(), call.Src.Bytes())
+	}
+	s.advance()
 	switch method {
 	case shares:
 		s.steps++ // each step hands on the results of the one before
 	case parts:
-		s.steps = s.partSteps()
+		s.recut(call, max(shared/n&^63, 16))
 	}
 	for step := 0; ; {
 		s.take(method, call, step)
 		if step++; step >= s.steps {
+			s.prepare(call)
 			return nil
 		}
 		s.put(method, call, step)
 		if err := g.team.Rejoin(); err != nil {
 			return err
 		}
+		s.advance()
 	}
 }
 

@@ -17,8 +17,9 @@ func (s *stage) foldWhole(call *Call, step int) {
 	if lo >= hi {
 		return
 	}
-	s.local.foldInputs(call, call.Dst.Bytes()[lo-first:hi-first], call.inputs(self, len(s.local.ranks)), call.Src.Bytes()[lo:hi],
+	s.local.collect(call.Dst.Bytes()[lo-first:hi-first], call.inputs(self, len(s.local.ranks)), call.Src.Bytes()[lo:hi],
 		func(member int) []byte { return s.of(member)[lo-start : hi-start] })
+	s.foldResults(call, call.Dst.Len, 1)
 }
 
 // With shares, scratch memory has a slot for each rank. A rank puts each other rank's
@@ -46,6 +47,13 @@ func (p *sharing) slot(memory []byte, member int) (slot []byte, lo, hi int) {
 
 func (s *stage) putShares(call *Call, step int) {
 	piece, own, src := s.sharing(call, step), s.own(), call.Src.Bytes()
+	if piece.each == piece.stride { // the slots lie as the shares do, so two copies fill them
+		lo := min(piece.start+s.local.self*piece.each, piece.end)
+		hi := min(lo+piece.each, piece.end)
+		vec.Copy(own, src[piece.start:lo])
+		vec.Copy(own[hi-piece.start:], src[hi:piece.end])
+		return
+	}
 	for member := range s.local.ranks {
 		if member != s.local.self {
 			slot, lo, hi := piece.slot(own, member)
@@ -57,12 +65,16 @@ func (s *stage) putShares(call *Call, step int) {
 func (s *stage) foldShare(call *Call, step int) {
 	self, n, piece := s.local.self, len(s.local.ranks), s.sharing(call, step)
 	if slot, lo, hi := piece.slot(s.own(), self); lo < hi {
-		// The others have read the slot's lines, so a copy takes them back sooner than the
-		// fold's stores would.
-		var result []byte
-		if call.receives(self) {
-			result = call.Dst.Bytes()[lo:hi]
-		} else {
+		// The others have read the slot's lines. Unless the fold fetches them ahead, a copy
+		// takes them back sooner than its stores would.
+		shown, result := call.Shape == collective.Allreduce || self != call.Root, slot
+		ahead := len(slot) >= s.Table.ahead
+		switch {
+		case call.receives(self):
+			if result = call.Dst.Bytes()[lo:hi]; shown && ahead {
+				s.into(slot)
+			}
+		case !ahead:
 			room := borrow(hi - lo)
 			defer giveBack(room)
 			result = *room
@@ -71,7 +83,7 @@ func (s *stage) foldShare(call *Call, step int) {
 			input, _, _ := piece.slot(s.of(member), self)
 			return input
 		})
-		if call.Shape == collective.Allreduce || self != call.Root {
+		if shown && !ahead {
 			vec.Copy(slot, result)
 		}
 	}
@@ -86,34 +98,47 @@ func (s *stage) foldShare(call *Call, step int) {
 	}
 }
 
-// The parts of a ReduceScatter are known only from its opening, which is step 0 and
-// carries no data. In each later step, slot i holds a piece of rank i's part.
+// The parts of a ReduceScatter are known only from its opening. Slot i holds a piece of rank
+// i's part. A rank whose own part says that they may all be equal puts the first pieces as if
+// they were, which saves a step if they are.
 
-func (s *stage) partSteps() int {
-	longest := 0
-	for member := range s.local.ranks {
+// recut follows the opening. If the parts differ, their pieces start with the next step.
+func (s *stage) recut(call *Call, limit int) {
+	n, longest := len(s.local.ranks), 0
+	for member := range n {
 		longest = max(longest, s.scratch.offsets[member+1]-s.scratch.offsets[member])
 	}
-	return 1 + (longest+s.piece-1)/s.piece
+	if longest*n != call.Unit {
+		s.cut(longest, limit)
+		s.late, s.steps = 1, s.steps+1
+		s.plan(parts, call)
+	}
 }
 
 func (s *stage) putParts(call *Call, step int) {
-	for member := range s.local.ranks {
-		if step > 0 && member != s.local.self {
-			first, last := s.result(call, member)
-			lo, hi := s.bounds(step-1, last-first)
+	n := len(s.local.ranks)
+	if step == 0 && call.Dst.Len*n != call.Unit {
+		return
+	}
+	for member := range n {
+		first, last := member*call.Dst.Len, (member+1)*call.Dst.Len
+		if step > 0 {
+			first, last = s.result(call, member)
+		}
+		if lo, hi := s.bounds(step-s.late, last-first); member != s.local.self {
 			vec.Copy(s.own()[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
 		}
 	}
 }
 
 func (s *stage) foldPart(call *Call, step int) {
-	if step == 0 {
+	if step < s.late {
 		return
 	}
 	self := s.local.self
 	first, last := s.result(call, self)
-	lo, hi := s.bounds(step-1, last-first)
-	s.local.foldInputs(call, call.Dst.Bytes()[lo:hi], len(s.local.ranks), call.Src.Bytes()[first+lo:first+hi],
+	lo, hi := s.bounds(step-s.late, last-first)
+	s.local.collect(call.Dst.Bytes()[lo:hi], len(s.local.ranks), call.Src.Bytes()[first+lo:first+hi],
 		func(member int) []byte { return s.of(member)[self*s.piece:][:hi-lo] })
+	s.foldResults(call, call.Dst.Len, len(s.local.ranks))
 }

@@ -14,7 +14,8 @@ import (
 type Table struct {
 	// whole is the most that a rank reads of all the others, when each folds all the
 	// inputs itself. Beyond it, each folds a share: a meeting more, and less to read.
-	whole int
+	// wholeNotes is the same for an Allreduce that fits the notes, where sharing costs less.
+	whole, wholeNotes int
 
 	// piece is how much of a long input passes through scratch memory at a time. With
 	// its copy and the peers' shares it should fit a second-level cache.
@@ -26,6 +27,14 @@ type Table struct {
 	// firstPiece is the least piece of a broadcast. Several short pieces let the root
 	// write one while the others read the last.
 	firstPiece int
+
+	// Steps take up to this many places in a half of scratch memory in turn, as long as
+	// those of all ranks add up to no more than lap.
+	places, lap int
+
+	// owned is how much scratch memory a rank that only sends takes back from its readers'
+	// caches for the next call, while they finish this one.
+	owned int
 
 	// mapped is the length from which Alloc memory is read in place. That costs a second
 	// meeting, to say that all have finished.
@@ -44,6 +53,9 @@ type Table struct {
 	// grows with the ranks that reach into one process at once: this pays on up to
 	// movedReduce, or for an Allreduce, which also writes to them all, movedAllreduce.
 	movedPiece, movedReduce, movedAllreduce int
+
+	// ahead is the length from which a fold fetches ahead of the processor.
+	ahead int
 
 	// streaming is the size of all ranks' results from which they are written past the
 	// cache, which they would only flush. A quarter of it is too much for one rank's result.
@@ -70,6 +82,9 @@ type Table struct {
 
 	// window is the number of peers that an exchange deals with at once.
 	window int
+
+	// inFlight bounds the bytes that it sends them, for a reduction by messages on one host.
+	inFlight int
 }
 
 // kernelCopy holds the lengths from which data is copied between the processes. Below them,
@@ -79,6 +94,9 @@ type kernelCopy struct {
 	share int // of a reduction
 }
 
+// aheadSources is the most that a fold fetches ahead. More keep the processor busy by themselves.
+const aheadSources = 8
+
 // alwaysWhole is a cache line, which cannot be shared out.
 const alwaysWhole = 64
 
@@ -86,9 +104,14 @@ const alwaysWhole = 64
 func Tuned() *Table {
 	t := &Table{
 		whole:      16 << 10,
+		wholeNotes: 8 << 10,
+		ahead:      math.MaxInt,
 		piece:      256 << 10,
 		firstPiece: 16 << 10,
 		leastShare: 32 << 10,
+		owned:      16 << 10,
+		places:     3,
+		lap:        2 << 20,
 		mapped:     4 << 10,
 		streaming:  32 << 20,
 		riding:     2 << 10,
@@ -96,6 +119,7 @@ func Tuned() *Table {
 		batch:      4 << 20,
 		relayed:    1 << 10,
 		direct:     16,
+		inFlight:   256 << 10,
 		window:     32,
 
 		devicePiece: 4 << 20,
@@ -106,13 +130,14 @@ func Tuned() *Table {
 	switch machine.Processor() {
 	case machine.Intel:
 		t.far.part = 16 << 10
-		t.near, t.movedReduce = t.far, 8
+		t.near, t.movedReduce, t.ahead = t.far, 8, 8<<10
 	case machine.Skylake:
 		t.near.part, t.longestPart = 256<<10, 2<<20
-		t.far, t.streaming = t.near, math.MaxInt
+		t.far, t.streaming, t.ahead = t.near, math.MaxInt, 8<<10
 	case machine.Other:
 		t.near.part = 128 << 10
 	case machine.Zen3:
+		t.places, t.ahead = 64, 8<<10
 	}
 	return t
 }
@@ -121,8 +146,9 @@ func Tuned() *Table {
 // find each other far apart, after their first calls.
 func Shrunk() *Table {
 	return &Table{
-		whole: 256, piece: 1024, firstPiece: 128, mapped: 128, near: kernelCopy{512, 256}, far: kernelCopy{256, 128},
+		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, owned: 128,
+		mapped: 128, near: kernelCopy{512, 256}, far: kernelCopy{256, 128},
 		longestPart: 16 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
-		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, devicePiece: 2048,
+		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,
 	}
 }

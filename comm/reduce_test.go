@@ -111,6 +111,27 @@ func TestReductionsHaveTheSameBitsAtEveryLength(t *testing.T) {
 	})
 }
 
+// A rank cannot tell from its own part whether all are equal, so it has to guess.
+func TestReduceScatterOfPartsThatAreOrSeemEqual(t *testing.T) {
+	sweep(t, func(ctx context.Context, t *testing.T, c *comm.Comm, s settings.Setting, length int, kind memory) {
+		n, me := c.Size(), c.Rank()
+		each := length/4/n + 1
+		all, want := inputs(s, n, n*each, rough, leftFold(add[float32]))
+		src, separate := place(t, c, kind, all[me]), place(t, c, kind, all[me])
+		for moved, dst := range [][]float32{separate, separate, src} {
+			bound := func(rank int) int {
+				if rank == n-1 && n > 1 && moved == 1 { // only the last two parts differ
+					return rank*each - each/2
+				}
+				return rank * each
+			}
+			clear(separate)
+			ok(comm.ReduceScatter(ctx, c, dst[bound(me):bound(me+1)], src, comm.Sum))
+			same(fmt.Sprintf("%d parts of %d, case %d, memory %d", n, each, moved, kind), dst[bound(me):bound(me+1)], want[bound(me):bound(me+1)])
+		}
+	})
+}
+
 func TestScans(t *testing.T) {
 	sweep(t, func(ctx context.Context, t *testing.T, c *comm.Comm, s settings.Setting, length int, kind memory) {
 		me, count := c.Rank(), length/8

@@ -54,11 +54,16 @@ type Team struct {
 	self    int
 	spins   int // looks at the flags before the engine takes over the wait
 
-	seats  []seat
-	flags  [2][]*atomic.Uint64 // by parity and member
-	notes  [2][][]byte         // likewise
-	unseen int                 // members whose seats have not been found
-	step   uint64              // the number of the last meeting
+	seats []seat
+	flags [2][]*atomic.Uint64 // by parity and member
+	notes [2][][]byte         // likewise
+	// A line that another core has read may have moved there. So flags has this member's
+	// copy of its own, and shown the one that the others read.
+	copies [2]atomic.Uint64
+	shown  [2]*atomic.Uint64
+
+	unseen int    // members whose seats have not been found
+	step   uint64 // the number of the last meeting
 
 	want  uint64 // the flag of a member present at it
 	next  int    // members before this one have been seen there
@@ -81,6 +86,9 @@ func (t *Team) Note() []byte { return t.notes[(t.step+1)&1][t.self] }
 // Scratch returns this member's scratch memory for the next meeting.
 func (t *Team) Scratch() []byte { return t.seats[t.self].scratch[(t.step+1)&1] }
 
+// Half returns which of its two halves of scratch memory each member has for the next meeting.
+func (t *Team) Half() int { return int(t.step+1) & 1 }
+
 // NoteOf returns a member's note at the last meeting.
 func (t *Team) NoteOf(member int) []byte { return t.notes[t.step&1][member] }
 
@@ -101,6 +109,9 @@ func (t *Team) sit(member, index int) error {
 		note := notes[parity*contract.NoteSize:][:contract.NoteSize]
 		t.flags[parity][member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
 		t.notes[parity][member], s.scratch[parity] = note[flagSize:], scratch[parity*half:][:half:half]
+		if member == t.self {
+			t.shown[parity], t.flags[parity][member] = t.flags[parity][member], &t.copies[parity]
+		}
 	}
 	t.unseen--
 	return nil
@@ -122,7 +133,8 @@ func (t *Team) seek() {
 func (t *Team) arrive() {
 	t.step++
 	t.want, t.next, t.watch = t.context.ID()+t.step*states, 0, t.calm
-	vec.Announce(t.flags[t.step&1][t.self], t.want)
+	vec.Publish(&t.copies[t.step&1], t.want)
+	vec.Announce(t.shown[t.step&1], t.want)
 }
 
 // complete reports whether every member has been seen present.
@@ -233,7 +245,7 @@ func (t *Team) examine(seq uint64) error {
 
 // leave withdraws from this meeting, or reports false if it is too late.
 func (t *Team) leave() bool {
-	own := t.flags[t.step&1][t.self]
+	own := t.shown[t.step&1]
 	own.Store(t.want + wavering)
 	t.seek()
 	for member := range t.members {

@@ -1,0 +1,37 @@
+package coll
+
+import (
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/vec"
+)
+
+// sharesNotes reports whether the ranks share out an Allreduce whose inputs lie whole in their
+// notes. That takes a second meeting, and spares each of many ranks reading them all.
+func (g *Group) sharesNotes(length int) bool {
+	return length > alwaysWhole && length*(len(g.local.ranks)-1) > g.Table.wholeNotes
+}
+
+// foldNotes does so, after the opening. The results travel in the next notes.
+func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte) error {
+	self, srcs := g.local.self, g.scratch.inputs
+	_, each := share(len(dst), len(srcs), 0)
+	if lo, hi := share(len(dst), len(srcs), self); lo < hi {
+		for member, note := range g.team.Notes() {
+			srcs[member] = note[termsSize:][lo:hi]
+		}
+		srcs[self] = src[lo:hi]
+		g.into(dst[lo:hi])
+		g.into(g.team.Note()[:hi-lo])
+		vec.Reduce(kind, op, g.scratch.dsts, srcs)
+		g.scratch.dsts, srcs[self] = forget(g.scratch.dsts), nil
+	}
+	if err := g.team.Rejoin(); err != nil {
+		return err
+	}
+	for member, note := range g.team.Notes() {
+		if lo := member * each; member != self && lo < len(dst) {
+			copy(dst[lo:], note[:each])
+		}
+	}
+	return nil
+}
