@@ -19,7 +19,7 @@ func withScript(t *testing.T, ready, prelude string, flags ...string) (string, e
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	err := run(t.Context(), append(flags, "-rows", "rate", "-sizes", "4,8,16", "-rounds", "2", "-contestants", "-gorun,-openmpi,-mpich",
+	err := run(t.Context(), append(flags, "-rows", "rate", "-sizes", "4,8,16", "-rounds", "2", "-contestants", "-gorun,-openmpi,-mpich,-bare",
 		"-with", "script gorun launcher="+launcher+" worker="+launcher), &out, &out)
 	return out.String(), err
 }
@@ -76,6 +76,22 @@ func TestEveryContestant(t *testing.T) {
 			if rec := res.find(c, r); rec == nil || len(rec.Values) != 1 || rec.Failure != "" {
 				t.Errorf("%s, %s: %+v", c.Name, r.title(), rec)
 			}
+		}
+	}
+
+	// Which bare ways there are depends on the size and the ranks. Each has its result checked.
+	if err := run(t.Context(), []string{
+		"-bin", bin, "-contestants", bare, "-json", saved, "-rows", "pingpong,barrier," + strings.Join(collectives, ","),
+		"-ranks", "2,3", "-sizes", "12,96K,4608K", "-input", "rewritten", "-rounds", "1", "-time", "1ms", "-cutoff", "1m",
+	}, &out, &out); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	if res, err = load(saved); err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range res.Rows {
+		if rec := res.find(res.limit(), r); r.target() != 0 && (!(rec.median() > 0) || rec.Failure != "") {
+			t.Errorf("%s: %+v", r.title(), rec)
 		}
 	}
 }

@@ -21,6 +21,9 @@ const (
 	gorun   = "gorun"
 	openMPI = "openmpi"
 	mpich   = "mpich"
+
+	// bare is gorun's worker and launcher, with loops that use no library.
+	bare = "bare"
 )
 
 // Above this size Open MPI makes the same single copy over UCX as over ob1.
@@ -37,10 +40,15 @@ type contestant struct {
 	launcher, worker string
 }
 
-func (c *contestant) peer() bool { return c.Base != gorun }
+func (c *contestant) peer() bool { return c.Base != gorun && c.Base != bare }
 
 // counterpart is the row that c runs to be compared with r, if there is one.
 func (c *contestant) counterpart(r row) (row, bool) {
+	if c.Base == bare {
+		wanted := r.Metric == loop.Bare || r.Metric == loop.Time && r.target() != 0 && r.Group != "rate"
+		r.Metric = loop.Bare
+		return r, wanted
+	}
 	if !c.peer() {
 		return r, true
 	}
@@ -223,6 +231,8 @@ func (c *contestant) command(ctx context.Context, s setting, ranks int, rows []r
 	for _, r := range rows {
 		if r.Group != groupStart {
 			args = append(args, r.String())
+		} else if c.Base == bare {
+			args = append(args, loop.Unjoined)
 		}
 	}
 	cmd := exec.CommandContext(ctx, c.launcher, args...)

@@ -2,6 +2,7 @@
 //
 // It launches the same loops through each contestant in turn, for several rounds,
 // and prints the medians, gorun's speed over the fastest peer's, and the targets.
+// Beside a missed target it shows what the same work takes with no library (package bare).
 // `make bench` builds and runs it. It needs no compiler of its own: copy bin/bench
 // and the peers' prefixes to measure another machine.
 //

@@ -35,7 +35,8 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 	choose(f, &o.rows, "rows", "what to measure", groupNames())
 	choose(f, &o.inputs, "input", "whether the input is written anew before each call", []string{"kept", "rewritten"})
 	choose(f, &o.memories, "memory", "where gorun's buffers come from", []string{"ordinary", "alloc"})
-	choose(f, &o.contestants, "contestants", "who takes part (openmpi runs over ob1 and over UCX)", []string{gorun, openMPI, mpich})
+	choose(f, &o.contestants, "contestants", "who takes part (openmpi runs over ob1 and over UCX; bare shows the limits)",
+		[]string{gorun, openMPI, mpich, bare})
 	f.Func("with", "a further contestant, `'NAME BASE [worker=FILE] [launcher=FILE] [VARIABLE=VALUE ...]'`, "+
 		"where BASE is gorun, openmpi or mpich; may be repeated", func(s string) error {
 		o.with = append(o.with, s)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +16,7 @@ func (res *results) markdown(brief bool) string {
 	ours, peers := res.sides()
 	all := res.series()
 	compared := ours
-	if peers == nil {
+	if peers == nil && ours != nil {
 		compared = ours[1:]
 	}
 	if !brief || len(compared) == 0 {
@@ -42,8 +41,7 @@ func (res *results) markdown(brief bool) string {
 		section("Failures", failures)
 	}
 	if ours != nil && peers != nil {
-		met, judged := res.score(ours[0], all)
-		fmt.Fprintf(&b, "%s meets %d of %d targets.\n", ours[0].Name, met, judged)
+		b.WriteString(res.score(ours[0], all))
 	}
 	return b.String()
 }
@@ -57,9 +55,9 @@ func (res *results) method() string {
   A row that has taken a contestant %v (ten times that for start-up, tails and crowded ranks) is not repeated. Every result is checked.
 - Bcast, reduce and rewritten input are timed call by call, with a barrier between calls and an agreed instant to start. Other calls run back to back.
 - Data is float32, summed. A size is that of the longer buffer, with at least one element a rank. "copy" is every rank copying that much at once in its own memory.
-- A ratio is the fastest peer's value over gorun's (with no peer, the first contestant's over the others'), and * marks a missed target. Alloc rows are set against the peers' ordinary memory.
+- A ratio is the fastest peer's value over gorun's (with no peer, the first contestant's over the others'), and * marks a missed target. The bare loops' ratio follows that in brackets, and † stands for * where gorun takes at most %d%% longer than they do. Alloc rows are set against the peers' ordinary memory.
 - Ordinary buffers are each language's heap, with no advice to the kernel. Transparent huge pages: %s; for shared memory: %s.
-`, res.Rounds, res.RowTime, res.Patience, m.HugePages, m.SharedHugePages)
+`, res.Rounds, res.RowTime, res.Patience, nearPercent, m.HugePages, m.SharedHugePages)
 	for _, c := range res.Contestants {
 		usual := c.settings(setting{})
 		fmt.Fprintf(&b, "- %s %s: %s", c.Name, c.Version, quoteSettings(usual))
@@ -98,22 +96,6 @@ func quoteSettings(settings []string) string {
 	return "`" + strings.Join(settings, " ") + "`."
 }
 
-// verdict gives r's target and whether c meets it. The target is empty where there is none to judge by.
-func (res *results) verdict(c *contestant, r row) (target string, met bool) {
-	_, peers := res.sides()
-	rec := res.find(c, r)
-	if rec == nil {
-		return "", false
-	}
-	if most, ok := r.ceiling(); ok {
-		return "≤ " + formatValue(r.Metric, most), rec.Failure == "" && rec.median() <= most
-	}
-	if r.target() == 0 || math.IsNaN(res.least(peers, r)) {
-		return "", false
-	}
-	return strconv.FormatFloat(r.target(), 'g', -1, 64), res.ratio(c, r) >= r.target()
-}
-
 func (res *results) times(rows []row) table {
 	ours, _ := res.sides()
 	head := []string{"work", "ranks", "input", "size"}
@@ -148,7 +130,7 @@ func (res *results) times(rows []row) table {
 		}
 		line = append(line, copied)
 		for _, c := range ours {
-			line = append(line, formatRatio(res.ratio(c, r)))
+			line = append(line, res.judge(c, r).String())
 		}
 		if ours != nil {
 			var met bool
@@ -181,46 +163,13 @@ func (res *results) ratios(c *contestant, all []series) table {
 	for _, s := range all {
 		cells := make([]string, len(sizes))
 		for _, r := range s {
-			target, met := res.verdict(c, r)
-			cells[slices.Index(sizes, r.Bytes)] = mark(res.ratio(c, r), target != "" && !met)
+			cells[slices.Index(sizes, r.Bytes)] = res.judge(c, r).String()
 		}
-		mean, worst := res.summarize(c, s)
+		_, worst := res.summarize(c, s)
 		t = append(t, slices.Concat([]string{s[0].work(), strconv.Itoa(s[0].Ranks), s[0].input()}, cells,
-			[]string{mark(mean, res.judgesMean(s) && !(mean >= meanTarget)), formatSize(worst.Bytes)}))
+			[]string{res.judgeMean(c, s).String(), formatSize(worst.Bytes)}))
 	}
 	return t
-}
-
-func (res *results) judgesMean(s series) bool {
-	_, peers := res.sides()
-	return s[0].judgedByMean() && !slices.ContainsFunc(s, func(r row) bool { return math.IsNaN(res.least(peers, r)) })
-}
-
-func mark(ratio float64, missed bool) string {
-	if missed {
-		return formatRatio(ratio) + "*"
-	}
-	return formatRatio(ratio)
-}
-
-func (res *results) score(c *contestant, all []series) (met, judged int) {
-	count := func(hasTarget, isMet bool) {
-		if hasTarget {
-			judged++
-			if isMet {
-				met++
-			}
-		}
-	}
-	for _, r := range res.Rows {
-		target, ok := res.verdict(c, r)
-		count(target != "", ok)
-	}
-	for _, s := range all {
-		mean, _ := res.summarize(c, s)
-		count(res.judgesMean(s), mean >= meanTarget)
-	}
-	return met, judged
 }
 
 // failures lists each contestant's distinct failures.

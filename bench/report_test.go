@@ -52,7 +52,7 @@ func TestReportFromSavedResults(t *testing.T) {
 	}
 	wantLines(t, out.String(),
 		"| allreduce | 4 | kept | 1 MiB | 2.00 | 5.00 | 4.00 | 0.200 | 2.00 | 2 | yes |",
-		"| allreduce on Alloc | 4 | kept | 1 MiB | 1.00 | 5.00 | 4.00 | 0.200 | 3.99 | 4 | NO |",
+		"| allreduce on Alloc | 4 | kept | 1 MiB | 1.00 | 5.00 | 4.00 | 0.200 | 3.99* | 4 | NO |",
 		"| bcast | 4 | kept | 0.50* | 8.00 | 2.00 | 8 B |",
 		"gorun meets 3 of 5 targets.")
 
@@ -81,4 +81,16 @@ func TestFailedRowMeetsNoTarget(t *testing.T) {
 	if err := res.gorunFailures(); err == nil {
 		t.Error("gorun's failure is not an error")
 	}
+}
+
+func TestMissesAreSetAgainstTheBareLoops(t *testing.T) {
+	res, limit := invented(), &contestant{Name: bare, Base: bare}
+	res.Contestants = append(res.Contestants, limit)
+	for i, value := range []float64{100, 900, 800, 0} {
+		r, _ := limit.counterpart(res.Rows[i])
+		res.open(limit, r).Values = []float64{value}
+	}
+	wantLines(t, res.markdown(true),
+		"| allreduce | 4 | kept | | 2.00 |", "| allreduce on Alloc | 4 | kept | | 3.99† (4.44) |", "| bcast | 4 | kept | 0.50* (0.62) | 8.00 |",
+		"gorun meets 3 of 5 targets. It is at the limit of 1 more. Of the other 1, the bare loops miss 1 too.")
 }

@@ -79,7 +79,7 @@ func (res *results) open(c *contestant, r row) *record {
 
 // median is NaN for a record without values, as is whatever is computed from it.
 func (rec *record) median() float64 {
-	if rec == nil || len(rec.Values) == 0 {
+	if rec == nil || len(rec.Values) == 0 || rec.Row.Metric == loop.Bare && rec.Values[0] == 0 {
 		return math.NaN()
 	}
 	sorted, n := slices.Sorted(slices.Values(rec.Values)), len(rec.Values)
@@ -101,11 +101,19 @@ func (res *results) sides() (ours, peers []*contestant) {
 	for _, c := range res.Contestants {
 		if c.peer() {
 			peers = append(peers, c)
-		} else {
+		} else if c.Base != bare {
 			ours = append(ours, c)
 		}
 	}
 	return ours, peers
+}
+
+// limit returns the contestant that shows the limits, or nil.
+func (res *results) limit() *contestant {
+	if i := slices.IndexFunc(res.Contestants, func(c *contestant) bool { return c.Base == bare }); i >= 0 {
+		return res.Contestants[i]
+	}
+	return nil
 }
 
 // ratio is how many times as fast as the fastest peer c is. With no peers, the

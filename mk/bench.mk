@@ -6,7 +6,7 @@ BENCHFLAGS ?=
 .PHONY: bench bench-build
 
 bench: bench-build ## measure gorun beside Open MPI and MPICH (PEERS; BENCHFLAGS=-help lists the choices)
-	$(BENCH_BIN)/bench -contestants "gorun $(PEERS)" -json $(BENCH_BIN)/results.json $(BENCHFLAGS)
+	$(BENCH_BIN)/bench -contestants "gorun bare $(PEERS)" -json $(BENCH_BIN)/results.json $(BENCHFLAGS)
 
 bench-build: $(PEERS:%=$(BENCH_BIN)/twin-%) ## build the benchmark into bin/bench, to run here or on another machine
 	$(GO) build -o $(BENCH_BIN)/ ./cmd/gorun ./bench ./bench/worker

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/gorun/gorun/bench/internal/bare"
 	"github.com/gorun/gorun/bench/internal/loop"
 	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/internal/elem"
 )
 
 type buffers struct{ src, dst []float32 }
@@ -19,6 +21,7 @@ type worker struct {
 	rank, size int
 
 	memory     map[bool]buffers // by Loop.Alloc
+	bare       *bare.Job        // if any loop needs it
 	ramp       [2 * period]float32
 	generation int // of the input; the same on every rank
 
@@ -62,7 +65,11 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		longest[l.Alloc] = max(longest[l.Alloc], w.span(l))
 	}
 	w.memory = map[bool]buffers{}
+	anyBare := slices.ContainsFunc(loops, func(l loop.Loop) bool { return l.Metric == loop.Bare })
 	for alloc, n := range longest {
+		if alloc && anyBare {
+			continue
+		}
 		src, err := w.touched(alloc, n)
 		if err != nil {
 			return err
@@ -73,6 +80,16 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		}
 		w.memory[alloc] = buffers{src, dst}
 	}
+	if !anyBare {
+		return nil
+	}
+	ordinary := w.memory[false]
+	job, err := bare.Join(w.ctx, w.world, elem.AsBytes(ordinary.dst), elem.AsBytes(ordinary.src), longest[true]*elementBytes)
+	if err != nil {
+		return err
+	}
+	dst, src := job.Mapped()
+	w.bare, w.memory[true] = job, buffers{elem.FromBytes[float32](src), elem.FromBytes[float32](dst)}
 	return nil
 }
 

@@ -8,12 +8,17 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gorun/gorun/bench/internal/bare"
 	"github.com/gorun/gorun/bench/internal/loop"
 	"github.com/gorun/gorun/comm"
 )
 
 func main() {
-	comm.Main(run)
+	if len(os.Args) != 2 || os.Args[1] != loop.Unjoined {
+		comm.Main(run)
+	} else if os.Getenv("GORUN_RANK") == "0" {
+		fmt.Println("ready", os.Getenv("GORUN_SIZE"), "shm")
+	}
 }
 
 func run(ctx context.Context, world *comm.Comm) error {
@@ -55,6 +60,24 @@ func (w *worker) run(l loop.Loop) (float64, error) {
 	if !ok || (op.pair && w.size != 2) {
 		return 0, fmt.Errorf("no such operation for %d ranks", w.size)
 	}
+	if l.Metric != loop.Bare {
+		return w.checked(l, op)
+	}
+	least := 0.0
+	for _, way := range w.bare.Ways(bare.Call{Op: l.Op, Bytes: l.Bytes, Mapped: l.Alloc}) {
+		op.call = func(*worker) error { return way() }
+		value, err := w.checked(l, op)
+		if err != nil {
+			return 0, err
+		}
+		if least == 0 || value < least {
+			least = value
+		}
+	}
+	return least, nil
+}
+
+func (w *worker) checked(l loop.Loop, op operation) (float64, error) {
 	w.prepare(l, op)
 	value, err := w.measure()
 	if err != nil {

@@ -21,7 +21,7 @@ func now() int64
 
 func (w *worker) measure() (float64, error) {
 	switch w.loop.Metric {
-	case loop.Time:
+	case loop.Time, loop.Bare:
 		return w.timing(0.5, w.op.stepped || w.loop.Rewrite)
 	case loop.Tail:
 		return w.timing(0.99, true)

@@ -22,6 +22,7 @@ type Metric string
 // The metrics, and the units of their values.
 const (
 	Time   Metric = "time"   // median nanoseconds a call, or a message where a call has several
+	Bare   Metric = "bare"   // the least Time of the ways in package bare, or 0 if it has none
 	Tail   Metric = "tail"   // 99th percentile of the same
 	TailGC Metric = "tailgc" // Tail while the garbage collector never rests
 	Allocs Metric = "allocs" // heap allocations a call
@@ -31,6 +32,9 @@ const (
 
 // GoOnly reports whether the metric has no meaning in C.
 func (m Metric) GoOnly() bool { return m == TailGC || m == Allocs }
+
+// Unjoined, as the one argument, has a worker say that it is ready and end, without joining its job.
+const Unjoined = "unjoined"
 
 // The C twin reads nine digits of each number.
 const (

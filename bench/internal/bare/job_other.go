@@ -1,0 +1,24 @@
+//go:build !linux
+
+package bare
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun/gorun/comm"
+)
+
+// Job is one rank's means to reach the others.
+type Job struct{}
+
+// Join fails on this system.
+func Join(context.Context, *comm.Comm, []byte, []byte, int) (*Job, error) {
+	return nil, errors.New("the bare loops need Linux")
+}
+
+// Mapped returns nothing on this system.
+func (*Job) Mapped() (dst, src []byte) { return nil, nil }
+
+// Ways returns none on this system.
+func (*Job) Ways(Call) []Way { return nil }
