@@ -136,6 +136,8 @@ func Tuned() *Table {
 		t.far, t.streaming, t.ahead = t.near, math.MaxInt, 8<<10
 	case machine.Other:
 		t.near.part = 128 << 10
+	case machine.Zen5:
+		t.far = t.near
 	case machine.Zen3:
 		t.places, t.ahead = 64, 8<<10
 	}

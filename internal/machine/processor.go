@@ -4,12 +4,13 @@ package machine
 // copy between two processes costs, beside two copies through shared memory.
 type Kind uint8
 
-// The kinds. Other was measured on AMD's Zen 5, and is assumed of what has not been measured.
+// The kinds. Other is whatever has not been measured.
 const (
 	Other   Kind = iota
 	Intel        // on Sapphire Rapids, cache lines cross between cores slowly
 	Skylake      // Intel's servers up to Cooper Lake: the kernel's copy, string copies, non-temporal stores and AVX-512 are slow
 	Zen3         // and Zen 4: cache lines cross faster than the kernel pins and copies pages
+	Zen5         // they do so even between distant cores
 )
 
 // Processor returns this host's kind.
@@ -28,6 +29,8 @@ func kindOf(vendor, signature uint32) Kind {
 		return Intel
 	case vendor == amd && family == 25:
 		return Zen3
+	case vendor == amd && family == 26:
+		return Zen5
 	}
 	return Other
 }

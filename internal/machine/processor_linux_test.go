@@ -21,6 +21,8 @@ func TestProcessorAgreesWithTheKernelsView(t *testing.T) {
 		want = Intel
 	case regexp.MustCompile(`AuthenticAMD\ncpu family\s*: 25\n`).Match(info):
 		want = Zen3
+	case regexp.MustCompile(`AuthenticAMD\ncpu family\s*: 26\n`).Match(info):
+		want = Zen5
 	}
 	if got := Processor(); got != want {
 		t.Errorf("got kind %d, want %d", got, want)

@@ -170,7 +170,8 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 		t.Skip("an emulator has no seccomp")
 	}
 	links := open(t, 3)
-	src, dst := bytes.Repeat([]byte{7}, streamedCopy.near+1), make([]byte, streamedCopy.near+1)
+	links[0].streamed = streamLimits{}
+	src, dst := bytes.Repeat([]byte{7}, 1<<20), make([]byte, 1<<20)
 	key, _ := links[1].Expose(nil, contract.Host(src))
 	refused := make(chan error)
 	go func() {

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"math"
 	"time"
 
 	"github.com/gorun/gorun/internal/machine"
@@ -16,6 +17,7 @@ var streamedCopy = [...]streamLimits{
 	machine.Skylake: {96 << 10, 96 << 10},
 	machine.Other:   {near: 256 << 10},
 	machine.Zen3:    {near: 4 << 20},
+	machine.Zen5:    {math.MaxInt, math.MaxInt},
 }[machine.Processor()]
 
 const (
