@@ -1,6 +1,10 @@
 package coll
 
-import "context"
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/spare"
+)
 
 func (p party) alltoall(ctx context.Context, call *Call) error {
 	dst, src, unit := call.Dst.Bytes(), call.Src.Bytes(), call.Unit
@@ -8,8 +12,8 @@ func (p party) alltoall(ctx context.Context, call *Call) error {
 		return p.relayAll(ctx, dst, src, unit)
 	}
 	if call.inPlace() {
-		saved := borrow(len(src))
-		defer giveBack(saved)
+		saved := spare.Borrow(len(src))
+		defer spare.Return(saved)
 		copy(*saved, src)
 		src = *saved
 	}
@@ -38,8 +42,8 @@ func (p party) pairwise(ctx context.Context, window int, dst, src func(member in
 // each bit of i, together with all the others that have that bit.
 func (p party) relayAll(ctx context.Context, dst, src []byte, unit int) error {
 	n := len(p.ranks)
-	room := borrow(2 * n * unit)
-	defer giveBack(room)
+	room := spare.Borrow(2 * n * unit)
+	defer spare.Return(room)
 	held, out, in := (*room)[:n*unit], (*room)[n*unit:][:n/2*unit], (*room)[n*unit+n/2*unit:]
 	copy(held[copy(held, src[p.self*unit:]):], src)
 	for hop := 1; hop < n; hop *= 2 {

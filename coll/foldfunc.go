@@ -6,6 +6,7 @@ import (
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // FoldFunc is an Allreduce in host memory with the caller's function, between Begin and
@@ -62,8 +63,8 @@ func (f folding) whole(ctx context.Context, dst, src []byte, fold func(acc, next
 	if len(f.layout.all) == 1 {
 		return f.step(ctx, collective.Allgather, dst, src, len(src))
 	}
-	inputs := borrow(len(f.layout.all) * len(src))
-	defer giveBack(inputs)
+	inputs := spare.Borrow(len(f.layout.all) * len(src))
+	defer spare.Return(inputs)
 	err := f.step(ctx, collective.Allgather, *inputs, src, len(src))
 	if err == nil {
 		f.inOrder(dst, *inputs, len(src), fold)
@@ -75,11 +76,11 @@ func (f folding) whole(ctx context.Context, dst, src []byte, fold func(acc, next
 // the input; the function never sees that padding.
 func (f folding) shares(ctx context.Context, dst, src []byte, share int, fold func(acc, next []byte)) error {
 	all, lo := len(f.layout.all)*share, f.everyone.self*share
-	inputs, results := borrow(all), dst
-	defer giveBack(inputs)
+	inputs, results := spare.Borrow(all), dst
+	defer spare.Return(inputs)
 	if len(src) < all {
-		padded := borrow(all)
-		defer giveBack(padded)
+		padded := spare.Borrow(all)
+		defer spare.Return(padded)
 		clear((*padded)[copy(*padded, src):])
 		src, results = *padded, *padded
 	}

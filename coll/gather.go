@@ -1,6 +1,10 @@
 package coll
 
-import "context"
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/spare"
+)
 
 // relays reports whether parts of this length are relayed, to save messages and
 // connections.
@@ -11,7 +15,7 @@ func (p party) relays(unit int) bool { return unit <= p.Table.relayed && len(p.r
 func (p party) subtree(call *Call) (i int, room *[]byte) {
 	n := len(p.ranks)
 	i = p.fromRoot(call.Root)
-	return i, borrow(min(span(i, n), n-i) * call.Unit)
+	return i, spare.Borrow(min(span(i, n), n-i) * call.Unit)
 }
 
 func (p party) partOf(room []byte, unit, head, i int) []byte {
@@ -23,7 +27,7 @@ func (p party) gather(ctx context.Context, call *Call) error {
 	dst, src, unit := call.Dst.Bytes(), call.Src.Bytes(), call.Unit
 	if p.relays(unit) {
 		head, room := p.subtree(call)
-		defer giveBack(room)
+		defer spare.Return(room)
 		copy(*room, src)
 		err := p.ascend(ctx, head, func(i int) []byte { return p.partOf(*room, unit, head, i) })
 		if err == nil && head == 0 {
@@ -46,7 +50,7 @@ func (p party) scatter(ctx context.Context, call *Call) error {
 	dst, src, unit := call.Dst.Bytes(), call.Src.Bytes(), call.Unit
 	if p.relays(unit) {
 		head, room := p.subtree(call)
-		defer giveBack(room)
+		defer spare.Return(room)
 		if head == 0 {
 			copy((*room)[copy(*room, src[p.self*unit:]):], src)
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // acrossHosts runs a call in host memory on several hosts: within each host, then
@@ -91,8 +92,8 @@ func (g *Group) allgatherAcross(ctx context.Context, call *Call) error {
 	}
 	byHost := dst
 	if !l.blocked {
-		room := borrow(len(dst))
-		defer giveBack(room)
+		room := spare.Borrow(len(dst))
+		defer spare.Return(room)
 		byHost = *room
 	}
 	start := func(host int) int { return l.before[host] * unit }
@@ -115,8 +116,8 @@ func (g *Group) reduceAcross(ctx context.Context, call *Call) error {
 	var sum []byte
 	if leads {
 		if sum = call.Dst.Bytes(); !call.receives(rank) {
-			room := borrow(call.Unit)
-			defer giveBack(room)
+			room := spare.Borrow(call.Unit)
+			defer spare.Return(room)
 			sum = *room
 		}
 	}
@@ -150,8 +151,8 @@ func (g *Group) reduceScatterAcross(ctx context.Context, call *Call) error {
 		return err
 	}
 	n, rank := len(g.layout.all), g.everyone.self
-	room := borrow(max(partSize*n, call.Unit))
-	defer giveBack(room)
+	room := spare.Borrow(max(partSize*n, call.Unit))
+	defer spare.Return(room)
 	parts := elem.FromBytes[part]((*room)[:partSize*n])
 	parts[rank] = call.part()
 	step := Call{
@@ -222,8 +223,8 @@ func (g *Group) dealAcross(ctx context.Context, call *Call, sum []byte) error {
 // scanAcross doubles, in each round, the run of ranks that a partial result covers.
 func (g *Group) scanAcross(ctx context.Context, call *Call) error {
 	p, n := g.everyone, len(g.layout.all)
-	room := borrow(2 * call.Unit)
-	defer giveBack(room)
+	room := spare.Borrow(2 * call.Unit)
+	defer spare.Return(room)
 	partial, inbox := (*room)[:call.Unit], (*room)[call.Unit:]
 	copy(partial, call.Src.Bytes())
 	swap := func(distance int, into []byte) error {

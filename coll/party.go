@@ -2,8 +2,6 @@ package coll
 
 import (
 	"context"
-	"math/bits"
-	"sync"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
@@ -88,21 +86,3 @@ func (g *Group) exchange(ctx context.Context) error {
 	s.sends, s.receives, s.landing = forget(s.sends), forget(s.receives), engine.Landing{}
 	return err
 }
-
-// spares holds temporary buffers by the logarithm of their size, until the collector
-// takes them.
-var spares [64]sync.Pool
-
-// borrow returns n bytes with anything in them, until giveBack.
-func borrow(n int) *[]byte {
-	class := bits.Len(uint(max(n, 64) - 1))
-	b, _ := spares[class].Get().(*[]byte)
-	if b == nil {
-		b = new([]byte)
-		*b = make([]byte, 1<<class)
-	}
-	*b = (*b)[:n]
-	return b
-}
-
-func giveBack(b *[]byte) { spares[bits.Len(uint(cap(*b)-1))].Put(b) }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // reduceInOrder is any reduction among the ranks of one host, by messages. Each member
@@ -41,8 +42,8 @@ func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member int) (lo, hi int)) error {
 	n, dst, src := len(p.ranks), call.Dst.Bytes(), call.Src.Bytes()
 	lo, hi := bounds(p.self)
-	room := borrow(n * (hi - lo))
-	defer giveBack(room)
+	room := spare.Borrow(n * (hi - lo))
+	defer spare.Return(room)
 	slot := func(member int) []byte { return (*room)[member*(hi-lo):][:hi-lo] }
 	// Long shares go to one member at a time, so that they are read while in the cache.
 	window := min(max(p.Table.inFlight*n/min(call.Unit, p.Table.batch), 1), p.Table.window)

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/spare"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -75,8 +76,8 @@ func (s *stage) foldShare(call *Call, step int) {
 				s.into(slot)
 			}
 		case !ahead:
-			room := borrow(hi - lo)
-			defer giveBack(room)
+			room := spare.Borrow(hi - lo)
+			defer spare.Return(room)
 			result = *room
 		}
 		s.local.foldInputs(call, result, n, call.Src.Bytes()[lo:hi], func(member int) []byte {

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // tree is the fixed order in which hosts are combined. If their number is no power of
@@ -72,8 +73,8 @@ func (t tree) swapAll(ctx context.Context, value func() []byte, inbox []byte, ab
 func (p party) reduceByTree(ctx context.Context, call *Call) error {
 	sum, src := call.Dst.Bytes(), call.Src.Bytes()
 	if !call.receives(p.self) {
-		room := borrow(call.Unit)
-		defer giveBack(room)
+		room := spare.Borrow(call.Unit)
+		defer spare.Return(room)
 		sum = *room
 	}
 	t := p.tree()
@@ -83,8 +84,8 @@ func (p party) reduceByTree(ctx context.Context, call *Call) error {
 		}
 		return t.retrace(ctx, call, sum)
 	}
-	inbox := borrow(call.Unit)
-	defer giveBack(inbox)
+	inbox := spare.Borrow(call.Unit)
+	defer spare.Return(inbox)
 	final, err := t.swapAll(ctx, func() []byte { return src }, *inbox, func(bool) {
 		p.combine(call, sum, src, *inbox)
 		src = sum

@@ -10,6 +10,7 @@ import (
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // Varied is one rank's arguments to a collective whose parts differ in length. One Varied
@@ -51,7 +52,7 @@ func (g *Group) Vary(ctx context.Context, v *Varied) error {
 
 	aside, err := v.setAside(self)
 	if aside != nil {
-		defer giveBack(aside)
+		defer spare.Return(aside)
 	}
 	switch {
 	case err != nil:
@@ -92,7 +93,7 @@ func (v *Varied) setAside(self int) (*[]byte, error) {
 	if total == 0 {
 		return nil, nil
 	}
-	room := borrow(total)
+	room := spare.Borrow(total)
 	for rank, src := range v.Src {
 		if inPlace(rank) {
 			total -= src.Len

@@ -8,6 +8,7 @@ import (
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // Across hosts, or without shared memory, a Varied opens with a sum of words, of which the
@@ -71,8 +72,8 @@ func (g *Group) allgatherVaried(ctx context.Context, v *Varied) error {
 		starts = append(starts, starts[rank]+length)
 	}
 	g.scratch.offsets = starts
-	room := borrow(starts[len(v.lengths)])
-	defer giveBack(room)
+	room := spare.Borrow(starts[len(v.lengths)])
+	defer spare.Return(room)
 	packed := func(rank int) contract.Buffer { return contract.Host((*room)[starts[rank]:starts[rank+1]]) }
 	err := transfer(packed(self), v.Src[self])
 	if err == nil {
@@ -101,8 +102,8 @@ func (g *Group) relayVaried(ctx context.Context, v *Varied, lengths []uint64) er
 		starts = append(starts, starts[i-head]+length)
 	}
 	g.scratch.offsets = starts
-	room := borrow(starts[len(starts)-1])
-	defer giveBack(room)
+	room := spare.Borrow(starts[len(starts)-1])
+	defer spare.Return(room)
 	subtree := func(i int) []byte { return (*room)[starts[i-head]:starts[end(i)-head]] }
 
 	// The root copies every rank's part, and another rank only its own.
@@ -172,8 +173,8 @@ func (g *Group) relayAllVaried(ctx context.Context, v *Varied) error {
 		}
 		return b[:prefix]
 	}
-	room := borrow(2 * n * longest)
-	defer giveBack(room)
+	room := spare.Borrow(2 * n * longest)
+	defer spare.Return(room)
 	held := func(i int) []byte { return (*room)[i*longest:][:longest] }
 	out, in := (*room)[n*longest:][:n/2*longest], (*room)[(n+n/2)*longest:]
 

@@ -39,6 +39,9 @@ func sweep(t *testing.T, body func(ctx context.Context, t *testing.T, c *comm.Co
 		if !s.Shrunk {
 			counts, lengths = []int{2, 3}, []int{0, 8, 2048, 2152, 4096, 16392, 65544, 600_008}
 		}
+		if !s.Shrunk && s.Transports == "tcp" && !testing.Short() {
+			lengths = append(lengths, 1_600_008) // a third of it waits for its match
+		}
 		kinds := []memory{ordinary}
 		if s.Transports == "" || s.Transports == "shm" {
 			kinds = append(kinds, allocated, mixed)

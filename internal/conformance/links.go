@@ -79,8 +79,8 @@ func mixed(seed uint64, count int, l contract.Limits) []*frame {
 func limits(t *testing.T, connect Connect) {
 	a, _ := pair(t, connect)
 	l := a.link.Limits()
-	if l.Eager%16 != 0 || l.Body%16 != 0 || l.Eager < contract.MinBody || l.Body < l.Eager {
-		t.Errorf("Limits are %+v; want multiples of 16 with %d <= Eager <= Body", l, contract.MinBody)
+	if (l.Eager|l.Swap|l.Body)%16 != 0 || l.Eager < contract.MinBody || l.Body < max(l.Eager, l.Swap) {
+		t.Errorf("Limits are %+v; want multiples of 16 with %d <= Eager <= Body, and Swap <= Body", l, contract.MinBody)
 	}
 }
 

@@ -81,11 +81,12 @@ const (
 	Begun
 )
 
-// Limits are the sizes that suit a link. Both are multiples of 16, and at least
-// MinBody.
+// Limits are the sizes that suit a link. They are multiples of 16, and Eager is at
+// least MinBody.
 type Limits struct {
 	Eager int // the longest message worth sending before it is matched
-	Body  int // the longest body of a frame; at least Eager
+	Swap  int // the same for a step of a collective that sends one and receives one, if it is more
+	Body  int // the longest body of a frame; at least the other two
 }
 
 // MinBody is the length of body that every link must carry.

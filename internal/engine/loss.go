@@ -43,7 +43,7 @@ func (e *Engine) lose(p *peer, cause error) {
 	if p.gone {
 		return
 	}
-	p.gone, p.cause = true, cause
+	p.gone, p.cause, p.claimed = true, cause, nil
 	p.polite = p.polite || errors.Is(cause, contract.ErrLeft)
 	e.judge(p)
 	e.trouble.Add(1)

@@ -17,6 +17,8 @@ type peer struct {
 	first, last *frame // the backlog
 	listed      bool   // in Engine.backlogged
 
+	claimed *transfer // the receive that the frame on its way from it is landing in
+
 	credit int // bytes that we may still send eagerly
 	owed   int // bytes that it may send again, once told
 

@@ -8,6 +8,7 @@ import (
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/machine"
+	"github.com/gorun/gorun/internal/spare"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -16,7 +17,8 @@ type envelope struct {
 	entry entry[envelope]
 	box   *mailbox
 	arrival
-	body []byte // the message, or the key of an offer
+	body []byte  // the message, or the key of an offer
+	long *[]byte // backs a body that is too long to keep
 }
 
 // arrival is what matching needs to know of a message.
@@ -152,7 +154,10 @@ func (e *Engine) consume(v *envelope) {
 			e.repay(p, v.len)
 		}
 	}
-	if v.box = nil; cap(v.body) > pooledBody {
+	if v.box = nil; v.long != nil {
+		spare.Return(v.long)
+		v.body, v.long = nil, nil
+	} else if cap(v.body) > pooledBody {
 		v.body = nil
 	}
 	e.free.envelopes.put(v)
@@ -178,6 +183,10 @@ func (e *Engine) arrive(p *peer, h *contract.Header, body []byte) {
 
 	v := e.free.envelopes.get()
 	v.entry.pattern, v.box, v.arrival = from, &c.boxes[h.Flags&flagCollective], a
+	if !user && len(body) > pooledBody { // the user's are charged for their length, so get no more
+		v.long = spare.Borrow(len(body))
+		v.body = *v.long
+	}
 	v.body = append(v.body[:0], body...)
 	v.box.arrived.push(&v.entry, v)
 	vec.Publish(&e.queued, e.queued.Load()+1)
@@ -199,6 +208,25 @@ func (e *Engine) arrive(p *peer, h *contract.Header, body []byte) {
 			}
 		}
 	}
+}
+
+// claim matches a collective's message by its header, so that the n bytes which follow can land
+// in place. It returns nil if that takes more than a copy.
+func (e *Engine) claim(p *peer, h *contract.Header, n int) []byte {
+	c, from := e.context(h.Context), pattern{int32(p.rank), h.Tag}
+	if c == nil || h.Flags&flagCollective == 0 || h.Tag < 0 || n == 0 || p.gone {
+		return nil
+	}
+	box := &c.boxes[flagCollective]
+	r := box.receive(from)
+	if r == nil || r.landing() != nil || uint64(r.typ) != h.Type || n > r.buffer.Len || r.buffer.Space != nil || r.buffer.Block != nil {
+		return nil
+	}
+	box.posted.remove(&r.entry)
+	r.found(from, &arrival{typ: r.typ, len: n})
+	p.claimed = e.newTransfer(r, p, n)
+	p.claimed.matched = true
+	return r.buffer.Bytes()
 }
 
 // match gives a message to the oldest posted receive that accepts it.

@@ -25,6 +25,7 @@ const (
 
 	sending
 	idle      // its caller waits for it and nothing else
+	swapping  // its peer is in the same step of a collective, or nearly
 	expectant // counted in Engine.expectant
 	restless  // and in Engine.observed: quiet frames release a send that is held
 )

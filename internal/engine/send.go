@@ -73,8 +73,8 @@ func (c *Context) Sendrecv(ctx context.Context, out, in *Message) (Status, error
 
 // fits reports whether a message may travel whole, before it is matched.
 func (p *peer) fits(buffer *contract.Buffer, mode Mode) bool {
-	return buffer.Len <= p.limits.Eager && buffer.Space == nil && mode&Synchronous == 0 &&
-		(mode&Collective != 0 || p.credit >= buffer.Len+EnvelopeCost)
+	return (buffer.Len <= p.limits.Eager || mode&swapping != 0 && buffer.Len <= p.limits.Swap) &&
+		buffer.Space == nil && mode&Synchronous == 0 && (mode&Collective != 0 || p.credit >= buffer.Len+EnvelopeCost)
 }
 
 // sendNow is the short way for a small message that nothing holds up. If it

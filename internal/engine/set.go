@@ -120,8 +120,10 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 	e.rounds++
 	s := e.free.sets.get()
 	for i := range sends {
-		if len(receives) == 0 && len(sends) == 1 {
+		if len(sends) == 1 && len(receives) == 0 {
 			sends[i].Mode |= idle
+		} else if len(sends) == 1 && len(receives) == 1 {
+			sends[i].Mode |= swapping
 		}
 		c.addSend(s, &sends[i])
 	}

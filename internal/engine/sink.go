@@ -11,6 +11,9 @@ type sink Engine
 
 func (s *sink) Place(rank int, h *contract.Header, n int) []byte {
 	e, offset := (*Engine)(s), int(h.Len)
+	if h.Kind == kindEager {
+		return e.claim(&e.peers[rank], h, n)
+	}
 	if h.Kind != kindData || h.Flags&contract.Reducing != 0 {
 		return nil
 	}
@@ -31,7 +34,10 @@ func (s *sink) Deliver(rank int, h *contract.Header, body []byte) {
 	p.talked, p.heard = true, true
 	switch h.Kind {
 	case kindEager, kindOffer:
-		if h.Tag >= 0 && int(h.Len) >= 0 && (h.Kind == kindOffer || !e.arriveQuickly(p, h, body)) {
+		if t := p.claimed; t != nil {
+			p.claimed = nil
+			e.landed(t, 0, body)
+		} else if h.Tag >= 0 && int(h.Len) >= 0 && (h.Kind == kindOffer || !e.arriveQuickly(p, h, body)) {
 			e.arrive(p, h, body)
 		}
 	case kindWant, kindDeclined, kindData, kindMoved, kindWithdrawn:

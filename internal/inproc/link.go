@@ -84,7 +84,9 @@ func (l *Link) Start(wake func()) {
 }
 
 // Limits implements contract.Link.
-func (*Link) Limits() contract.Limits { return contract.Limits{Eager: contract.MinBody, Body: body} }
+func (*Link) Limits() contract.Limits {
+	return contract.Limits{Eager: contract.MinBody, Swap: 2 * contract.MinBody, Body: body}
+}
 
 // Send implements contract.Link.
 func (l *Link) Send(peer int, h *contract.Header, b *contract.Body) contract.Outcome {

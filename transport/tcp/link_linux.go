@@ -147,7 +147,13 @@ func (l *Link) Meet(cards [][]byte) error {
 func (l *Link) Start(wake func()) { l.alarm.start(wake) }
 
 // Limits implements [contract.Link].
-func (l *Link) Limits() contract.Limits { return contract.Limits{Eager: eagerLimit, Body: bodyLimit} }
+func (l *Link) Limits() contract.Limits {
+	limits := contract.Limits{Eager: eagerLimit, Swap: swapLimit, Body: bodyLimit}
+	if busyLoans {
+		limits.Swap = leastLoan / 2
+	}
+	return limits
+}
 
 // Ready implements [contract.Link]. Only a system call can tell what a socket holds.
 func (l *Link) Ready() bool { return l.open.Load() > 0 || l.hasNews.Load() }

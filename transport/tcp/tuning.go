@@ -1,10 +1,14 @@
 package tcp
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gorun/gorun/internal/machine"
 )
+
+// leastLoan is the length from which the copy that a loan saves outweighs its receipt and its calls.
+var leastLoan = cmp.Or(map[machine.Kind]int{machine.Zen5: 2 << 20}[machine.Processor()], 256<<10)
 
 // busyLoans says that a sender which is receiving at the same time gains by a loan too. It
 // does on Skylake, where a copy is slow, and not on Intel's later servers.
@@ -14,14 +18,14 @@ var busyLoans = machine.Processor() == machine.Skylake
 const (
 	// eagerLimit is where a round trip to match first costs less than a spare copy.
 	eagerLimit = 64 << 10
+	// swapLimit is the same where the receive is most likely posted, and no spare copy is made.
+	swapLimit = 512 << 10
 	// bodyLimit makes the cost of a frame vanish, yet keeps a raw system call, which
 	// the collector must wait for, near a millisecond.
 	bodyLimit = 4 << 20
 	// joinLimit is the longest body that is cheaper to copy behind its header than
 	// to pass as a second vector.
 	joinLimit = 2 << 10
-	// leastLoan is where the copy that a loan saves outweighs its receipt and its calls.
-	leastLoan = 256 << 10
 	// conduitSize is how much of a loan one pair of calls passes on. More gains little, and
 	// the kernel limits what all of a user's pipes may hold.
 	conduitSize = 256 << 10

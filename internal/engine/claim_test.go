@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/fault"
+)
+
+// awaiting is a rank with a collective's receive from rank 2 posted.
+type awaiting struct {
+	*fuzzedRank
+	buf    []byte
+	ticket *Ticket
+	header contract.Header // of a message that suits it
+}
+
+func await(t *testing.T) *awaiting {
+	a := &awaiting{fuzzedRank: newFuzzedRank(t, nil), buf: make([]byte, 1000)}
+	world := a.e.World()
+	a.ticket = world.Irecv(t.Context(), &Message{Buffer: contract.Host(a.buf), Type: elem.Bytes, Size: 1, Peer: 2, Tag: 5, Mode: Collective})
+	a.header = contract.Header{Kind: kindEager, Flags: flagCollective, Tag: 5, Context: world.ID(), Type: uint64(elem.Bytes)}
+	t.Cleanup(a.end)
+	return a
+}
+
+func (a *awaiting) now(arrival func(contract.Sink)) {
+	a.deliver(arrival)
+	a.e.wake()
+}
+
+func (a *awaiting) place(n int) (place []byte) {
+	a.now(func(sink contract.Sink) { place = sink.Place(2, &a.header, n) })
+	return place
+}
+
+func TestClaimedMessageLandsInPlaceAndOutlastsCancel(t *testing.T) {
+	a := await(t)
+	place := a.place(900)
+	if len(place) != 900 || &place[0] != &a.buf[0] {
+		t.Fatalf("the place has %d bytes, or is not the buffer", len(place))
+	}
+	a.ticket.Cancel(context.Canceled)
+	select {
+	case <-a.ticket.Done():
+		t.Fatal("the receive ended while its link was filling the buffer")
+	default:
+	}
+	copy(place, scratchBody)
+	a.now(func(sink contract.Sink) { sink.Deliver(2, &a.header, place) })
+	if got, _ := a.ticket.Wait(t.Context()); got.Err != nil || got.Count != 900 || !bytes.Equal(a.buf[:900], scratchBody[:900]) {
+		t.Errorf("got %+v, or the wrong bytes", got)
+	}
+}
+
+func TestClaimedMessageFailsWithItsSender(t *testing.T) {
+	a := await(t)
+	a.place(900)
+	a.now(func(sink contract.Sink) { sink.Lost(2, contract.ErrCrashed) })
+	if got, _ := a.ticket.Wait(t.Context()); !errors.Is(got.Err, fault.ErrRankGone) {
+		t.Errorf("got %v", got.Err)
+	}
+}
+
+func TestMessageThatDoesNotSuitIsNotClaimed(t *testing.T) {
+	for why, spoil := range map[string]func(h *contract.Header, n *int){
+		"too long":     func(_ *contract.Header, n *int) { *n++ },
+		"another type": func(h *contract.Header, _ *int) { h.Type = uint64(elem.Of[int64]()) },
+		"another call": func(h *contract.Header, _ *int) { h.Tag++ },
+		"the user's":   func(h *contract.Header, _ *int) { h.Flags = 0 },
+	} {
+		a, n := await(t), 1000
+		if spoil(&a.header, &n); a.place(n) != nil {
+			t.Errorf("%s: it has a place", why)
+		}
+	}
+}
