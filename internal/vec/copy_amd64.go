@@ -14,7 +14,7 @@ import (
 // longCopy is the length from which Go's copy can be beaten. The string instruction has to
 // repay its start, which is slow on Zen 3, and vectors need something to fetch ahead.
 var longCopy = [...]int{
-	machine.Intel: 1 << 10, machine.Other: 1 << 10, machine.Skylake: 2 << 10, machine.Zen3: 4 << 10, machine.Zen5: 1 << 10,
+	machine.Intel: 1 << 10, machine.Other: 1 << 10, machine.Skylake: 2 << 10, machine.Zen3: 4 << 10, machine.Zen5: 2 << 10,
 }[machine.Processor()]
 
 // mostByVectors is the length up to which vectors that fetch ahead beat the string instruction.
