@@ -137,7 +137,7 @@ func Tuned() *Table {
 	case machine.Other:
 		t.near.part = 128 << 10
 	case machine.Zen5:
-		t.far = t.near
+		t.far, t.owned, t.firstPiece = t.near, 0, 32<<10
 	case machine.Zen3:
 		t.places, t.ahead = 64, 8<<10
 	}
