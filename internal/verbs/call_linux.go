@@ -5,13 +5,15 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/dl"
 )
 
 func dlopen(name string) (uintptr, error) {
-	return purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	return dl.Open(name, dl.Local)
 }
 
-func dlsym(handle uintptr, name string) (uintptr, error) { return purego.Dlsym(handle, name) }
+func dlsym(handle uintptr, name string) (uintptr, error) { return dl.Symbol(handle, name) }
 
 // call allocates its arguments, unless they are a slice that is on the heap already.
 //

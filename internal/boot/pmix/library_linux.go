@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/gorun/gorun/internal/dl"
 )
 
 // soname has been the same from PMIx 2 to PMIx 6.
@@ -47,7 +49,7 @@ func load(paths []string) (*library, error) {
 
 func loadOne(path string) (*library, error) {
 	// Global, because the plugins of PMIx 3 find its symbols no other way.
-	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL)
+	handle, err := dl.Open(path, dl.Global)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +69,7 @@ func loadOne(path string) (*library, error) {
 }
 
 func bind[F any](function *F, handle uintptr, name string) error {
-	address, err := purego.Dlsym(handle, name)
+	address, err := dl.Symbol(handle, name)
 	if err == nil {
 		purego.RegisterFunc(function, address)
 	}

@@ -5,14 +5,16 @@ package native
 import (
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/dl"
 )
 
 func dlopen(name string) (uintptr, error) {
-	return purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	return dl.Open(name, dl.Local)
 }
 
 func dlsym(handle uintptr, name string) uintptr {
-	addr, err := purego.Dlsym(handle, name)
+	addr, err := dl.Symbol(handle, name)
 	if err != nil {
 		return 0
 	}
