@@ -40,7 +40,8 @@ func TestEveryLengthArrives(t *testing.T) {
 	})
 }
 
-// A long message may leave straight from its sender's pages, here for two peers at once.
+// A long message may leave straight from its sender's pages: from a Send, and on some processors
+// from Isends, here for two peers at once.
 func TestBufferIsFreeWhenItsSendHasFinished(t *testing.T) {
 	settings.Everywhere(t, 3, func(ctx context.Context, c *comm.Comm) error {
 		for _, n := range []int{256 << 10, 300_001, 4<<20 + 1} {
@@ -50,13 +51,21 @@ func TestBufferIsFreeWhenItsSendHasFinished(t *testing.T) {
 				copy(buf, want)
 				ok(comm.WaitAll(ctx, comm.Isend(ctx, c, buf, 1, 0), comm.Isend(ctx, c, buf, 2, 0)))
 				clear(buf[n-4096:])
+				for dest := 1; dest < c.Size(); dest++ {
+					copy(buf, want)
+					ok(comm.Send(ctx, c, buf, dest, 1))
+					clear(buf[n-4096:])
+				}
 				continue
 			}
-			must(comm.Probe(ctx, c, 0, 0))
-			r := comm.Irecv(ctx, c, buf, 0, 0)
-			time.Sleep(5 * time.Millisecond) // it reads late
-			must(r.Wait(ctx))
-			same("the message", buf, want)
+			for tag := range 2 {
+				clear(buf)
+				must(comm.Probe(ctx, c, 0, tag))
+				r := comm.Irecv(ctx, c, buf, 0, tag)
+				time.Sleep(5 * time.Millisecond) // it reads late
+				must(r.Wait(ctx))
+				same("the message", buf, want)
+			}
 		}
 		return nil
 	})
