@@ -79,7 +79,7 @@ func (c *Call) inputs(rank, n int) int {
 	}
 }
 
-func (c *Call) inPlace() bool { return c.Dst.Overlaps(&c.Src) }
+func (c *Call) inPlace() bool { return contract.Overlap(&c.Dst, &c.Src) }
 
 func (c *Call) onDevice() bool { return c.Src.Space != nil || c.Dst.Space != nil }
 

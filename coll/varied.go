@@ -83,7 +83,7 @@ func (v *Varied) awaitDevices() error {
 
 // setAside replaces the sources of an Alltoall in place by copies, in borrowed memory.
 func (v *Varied) setAside(self int) (*[]byte, error) {
-	inPlace := func(rank int) bool { return rank != self && contract.Overlap(v.Dst[rank], v.Src[rank]) }
+	inPlace := func(rank int) bool { return rank != self && contract.Overlap(&v.Dst[rank], &v.Src[rank]) }
 	total := 0
 	for rank := range v.Src {
 		if v.Shape == collective.Alltoall && inPlace(rank) {
@@ -113,7 +113,7 @@ func transfer(dst, src contract.Buffer) error {
 		space = src.Space
 	}
 	switch {
-	case src.Len == 0 || contract.Overlap(dst, src):
+	case src.Len == 0 || contract.Overlap(&dst, &src):
 	case space == nil:
 		copy(dst.Bytes(), src.Bytes())
 	default:

@@ -114,7 +114,7 @@ func (c *Comm) sendrecvBlock(ctx context.Context, dst *box, dstArray operand, so
 	defer outStrides.giveBack()
 	in, out := dst.operand(dstArray, inStrides), src.operand(srcArray, outStrides)
 	if source != NoRank && dest != NoRank && in.buffer.Len > 0 && out.buffer.Len > 0 &&
-		contract.Overlap(contract.Host(inStrides.Base), contract.Host(outStrides.Base)) &&
+		contract.Overlap(new(contract.Host(inStrides.Base)), new(contract.Host(outStrides.Base))) &&
 		(dstArray.buffer.Address() != srcArray.buffer.Address() || !dst.clearOf(src)) {
 		packed := make([]byte, out.buffer.Len)
 		outStrides.Gather(packed, 0)

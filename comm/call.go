@@ -124,7 +124,7 @@ func (c *Comm) reduction(verb collective.Verb, dst, src *operand, op Op, root in
 		call.Invalid = checkAlike(dst, src)
 	case dst.buffer.Len > src.buffer.Len:
 		call.Invalid = fault.Invalid("dst has %d elements, and src only %d", dst.count(), src.count())
-	case contract.Overlap(dst.buffer, src.buffer):
+	case contract.Overlap(&dst.buffer, &src.buffer):
 		// Which part is this rank's own shows only when all have told their lengths.
 		offset := int(dst.buffer.Address() - src.buffer.Address())
 		call.Inside, call.Invalid = offset+1, checkApart(dst, src, min(max(offset, 0), src.buffer.Len-dst.buffer.Len))

@@ -66,7 +66,7 @@ func checkApart(dst, src *operand, offset int) error {
 	if long.Len < short.Len {
 		long, short = short, long
 	}
-	if !contract.Overlap(long, short) || short.Address() == long.Address()+uint64(offset) {
+	if !contract.Overlap(&long, &short) || short.Address() == long.Address()+uint64(offset) {
 		return nil
 	}
 	return fault.Invalid("dst and src overlap; to work in place, pass the same slice for both, or this rank's own part of the longer one")

@@ -161,7 +161,7 @@ func (c *Comm) sendrecv(ctx context.Context, call string, in *operand, source in
 		return c.recv(ctx, call, in, source, tag, 0, nil)
 	case source == NoRank:
 		return fromNoRank, c.send(ctx, call, out, dest, tag, 0)
-	case in.buffer.Block == nil && out.buffer.Block == nil && contract.Overlap(in.buffer, out.buffer):
+	case in.buffer.Block == nil && out.buffer.Block == nil && contract.Overlap(&in.buffer, &out.buffer):
 		if err := out.detach(); err != nil {
 			return Status{}, c.failure(call, err)
 		}

@@ -88,16 +88,13 @@ type Space interface {
 }
 
 // Overlap reports whether two contiguous buffers have a byte in common.
-func Overlap(a, b Buffer) bool { return a.Overlaps(&b) }
-
-// Overlaps is Overlap, with no copy of either.
-func (b *Buffer) Overlaps(other *Buffer) bool {
-	if b.Len <= 0 || other.Len <= 0 || (b.Space == nil) != (other.Space == nil) {
+func Overlap(a, b *Buffer) bool {
+	if a.Len <= 0 || b.Len <= 0 || (a.Space == nil) != (b.Space == nil) {
 		return false
 	}
-	here, there := uint64(uintptr(b.ptr)), uint64(uintptr(other.ptr))
-	if b.Space != nil {
-		here, there = b.Addr, other.Addr
+	here, there := uint64(uintptr(a.ptr)), uint64(uintptr(b.ptr)) // Address would copy both
+	if a.Space != nil {
+		here, there = a.Addr, b.Addr
 	}
-	return here < there+uint64(other.Len) && there < here+uint64(b.Len)
+	return here < there+uint64(b.Len) && there < here+uint64(a.Len)
 }
