@@ -213,23 +213,23 @@ func (g *Group) fold(call *Call) {
 	if len(g.scratch.srcs[0]) >= g.Table.ahead && len(g.scratch.srcs) <= aheadSources {
 		access = vec.Ahead
 	}
-	g.foldWith(access, call)
+	g.foldWith(access, call.Type.Kind(), call.Op)
 }
 
 // foldResults is fold into results that this call does not read again, where some ranks each
 // have one of this length.
 func (g *Group) foldResults(call *Call, length, ranks int) {
 	if g.streams(length, ranks) && !call.inPlace() {
-		g.foldWith(vec.Past, call)
+		g.foldWith(vec.Past, call.Type.Kind(), call.Op)
 	} else {
 		g.fold(call)
 	}
 }
 
-func (g *Group) foldWith(access vec.Access, call *Call) {
+func (g *Group) foldWith(access vec.Access, kind elem.Kind, op elem.Op) {
 	s := &g.scratch
 	if len(s.srcs[0]) > 0 {
-		vec.ReduceWith(access, call.Type.Kind(), call.Op, s.dsts, s.srcs)
+		vec.ReduceWith(access, kind, op, s.dsts, s.srcs)
 	}
 	s.dsts, s.srcs = forget(s.dsts), forget(s.srcs)
 }

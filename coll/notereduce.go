@@ -13,17 +13,12 @@ func (g *Group) sharesNotes(length int) bool {
 
 // foldNotes does so, after the opening. The results travel in the next notes.
 func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte) error {
-	self, srcs := g.local.self, g.scratch.inputs
-	_, each := share(len(dst), len(srcs), 0)
-	if lo, hi := share(len(dst), len(srcs), self); lo < hi {
-		for member, note := range g.team.Notes() {
-			srcs[member] = note[termsSize:][lo:hi]
-		}
-		srcs[self] = src[lo:hi]
-		g.into(dst[lo:hi])
+	self, notes := g.local.self, g.team.Notes()
+	_, each := share(len(dst), len(notes), 0)
+	if lo, hi := share(len(dst), len(notes), self); lo < hi {
+		g.local.collect(dst[lo:hi], len(notes), src[lo:hi], func(member int) []byte { return notes[member][termsSize:][lo:hi] })
 		g.into(g.team.Note()[:hi-lo])
-		vec.Reduce(kind, op, g.scratch.dsts, srcs)
-		g.scratch.dsts, srcs[self] = forget(g.scratch.dsts), nil
+		g.foldWith(vec.Cached, kind, op)
 	}
 	if err := g.team.Rejoin(); err != nil {
 		return err

@@ -41,13 +41,16 @@ func (g *Group) note() []byte {
 	return g.notes.own(len(g.local.ranks))
 }
 
-// noteOf returns the note of a rank of this host, by its place there.
-func (g *Group) noteOf(member int) []byte {
+// lastNotes returns the notes of this host's ranks at their last meeting.
+func (g *Group) lastNotes() [][]byte {
 	if g.team != nil {
-		return g.team.NoteOf(member)
+		return g.team.Notes()
 	}
-	return g.notes.of[member]
+	return g.notes.of
 }
+
+// noteOf returns one of those, by its rank's place on the host.
+func (g *Group) noteOf(member int) []byte { return g.lastNotes()[member] }
 
 // meet swaps the first n bytes of the notes of this host's ranks.
 func (g *Group) meet(ctx context.Context, n int) error {
@@ -75,14 +78,8 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 		return false, err
 	}
 	first, unit, typ := call.words(w)
-	var differ uint64
-	for member := range g.local.ranks {
-		if member != g.local.self { // whose note may have moved to a reader's cache
-			other := termsOf(g.noteOf(member)).words()
-			differ |= (first ^ other[0]) | (unit ^ other[1]) | (typ ^ other[2])
-		}
-	}
-	if differ != 0 || call.Invalid != nil {
+	alike := allHave(g.lastNotes(), g.local.self, first, unit, typ)
+	if !alike || call.Invalid != nil {
 		v := g.judge()
 		if err := v.err(call); err != nil {
 			return false, err
@@ -98,7 +95,7 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 			return false, err
 		}
 	}
-	return differ == 0, nil
+	return alike, nil
 }
 
 // openData opens with data, again and again until no rank offers another way.

@@ -31,9 +31,10 @@ func (p *Plain) call() Call {
 // in the notes. Quick takes only those, so it meets ranks that have taken the general path.
 func (g *Group) measureQuick() {
 	n, t := len(g.local.ranks), g.Table
-	if g.scratch.inputs = make([][]byte, n); len(g.layout.hosts) > 1 {
+	if len(g.layout.hosts) > 1 {
 		return
 	}
+	g.scratch.inputs = make([][]byte, n)
 	longest := min(noteRoom-partSize, t.mapped-1, t.far.part-1, t.firstPiece, t.piece/2)
 	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
 	for verb, limit := range [...]int{
@@ -67,15 +68,8 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 		return err
 	}
 
-	var differ uint64
 	notes := g.team.Notes()
-	for member, note := range notes {
-		if member != g.local.self { // whose note may have moved to a reader's cache
-			other := termsOf(note).words()
-			differ |= (first ^ other[0]) | (uint64(p.Unit) ^ other[1]) | (uint64(p.Type) ^ other[2])
-		}
-	}
-	if differ != 0 {
+	if !allHave(notes, g.local.self, first, uint64(p.Unit), uint64(p.Type)) {
 		call, v := p.call(), g.judge()
 		if err := v.err(&call); err != nil {
 			return err

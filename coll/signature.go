@@ -53,6 +53,19 @@ func (c *Call) words(w way) (first, unit, typ uint64) {
 	return firstWord(c.Verb, c.Op, c.Root) | uint64(w)<<shift, uint64(c.Unit), uint64(c.Type)
 }
 
+// allHave reports whether the others' notes open with these words. A rank's own is not read,
+// since it may have moved to a reader's cache.
+func allHave(notes [][]byte, self int, first, unit, typ uint64) bool {
+	var differ uint64
+	for member, note := range notes {
+		if member != self {
+			other := termsOf(note).words()
+			differ |= (first ^ other[0]) | (unit ^ other[1]) | (typ ^ other[2])
+		}
+	}
+	return differ == 0
+}
+
 // firstWord returns the first of the words of valid terms with wayData.
 func firstWord(verb collective.Verb, op elem.Op, root int) uint64 {
 	if cpu.IsBigEndian {

@@ -89,9 +89,6 @@ func (t *Team) Scratch() []byte { return t.seats[t.self].scratch[(t.step+1)&1] }
 // Half returns which of its two halves of scratch memory each member has for the next meeting.
 func (t *Team) Half() int { return int(t.step+1) & 1 }
 
-// NoteOf returns a member's note at the last meeting.
-func (t *Team) NoteOf(member int) []byte { return t.notes[t.step&1][member] }
-
 // Notes returns every member's note at the last meeting.
 func (t *Team) Notes() [][]byte { return t.notes[t.step&1] }
 
