@@ -87,7 +87,7 @@ func (e *Engine) arriveQuickly(p *peer, h *contract.Header, body []byte) bool {
 		return false
 	}
 	r := first.item
-	if r.extra != nil || uint64(r.typ) != h.Type || len(body) > r.buffer.Len || r.buffer.Space != nil || r.buffer.Block != nil {
+	if r.extra != nil || !r.takesAsItIs(h.Type, len(body)) {
 		return false
 	}
 	posted.remove(first)

@@ -219,7 +219,7 @@ func (e *Engine) claim(p *peer, h *contract.Header, n int) []byte {
 	}
 	box := &c.boxes[flagCollective]
 	r := box.receive(from)
-	if r == nil || r.landing() != nil || uint64(r.typ) != h.Type || n > r.buffer.Len || r.buffer.Space != nil || r.buffer.Block != nil {
+	if r == nil || r.landing() != nil || !r.takesAsItIs(h.Type, n) {
 		return nil
 	}
 	box.posted.remove(&r.entry)
@@ -271,6 +271,11 @@ func (e *Engine) accept(r *Request, from pattern, a *arrival, body []byte) bool 
 		e.finish(r, nil)
 	}
 	return true
+}
+
+// takesAsItIs reports whether r's buffer is contiguous host memory for n bytes of this very type.
+func (r *Request) takesAsItIs(typ uint64, n int) bool {
+	return uint64(r.typ) == typ && n <= r.buffer.Len && r.buffer.Space == nil && r.buffer.Block == nil
 }
 
 // takesWhole reports whether n bytes at offset are whole elements, if r combines them.
