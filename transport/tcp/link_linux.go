@@ -148,11 +148,7 @@ func (l *Link) Start(wake func()) { l.alarm.start(wake) }
 
 // Limits implements [contract.Link].
 func (l *Link) Limits() contract.Limits {
-	limits := contract.Limits{Eager: eagerLimit, Swap: swapLimit, Body: bodyLimit}
-	if busyLoans {
-		limits.Swap = leastLoan / 2
-	}
-	return limits
+	return contract.Limits{Eager: eagerLimit, Swap: swapLimit, Body: bodyLimit}
 }
 
 // Ready implements [contract.Link]. Only a system call can tell what a socket holds.
