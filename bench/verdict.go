@@ -79,14 +79,23 @@ func (res *results) score(c *contestant, all []series) string {
 	for _, s := range all {
 		judgments = append(judgments, res.judgeMean(c, s))
 	}
-	count := func(is func(judgment) bool) int {
-		return len(slices.DeleteFunc(slices.Clone(judgments), func(j judgment) bool { return !j.judged || !is(j) }))
+	var met, atLimit, short, beyondBare int
+	for _, j := range judgments {
+		switch {
+		case !j.judged:
+		case j.met:
+			met++
+		case j.atLimit():
+			atLimit++
+		default:
+			if short++; j.limit < j.target {
+				beyondBare++
+			}
+		}
 	}
-	line := fmt.Sprintf("%s meets %d of %d targets.", c.Name, count(func(j judgment) bool { return j.met }), count(func(judgment) bool { return true }))
+	line := fmt.Sprintf("%s meets %d of %d targets.", c.Name, met, met+atLimit+short)
 	if res.limit() != nil {
-		line += fmt.Sprintf(" It is at the limit of %d more. Of the other %d, the bare loops miss %d too.",
-			count(func(j judgment) bool { return !j.met && j.atLimit() }), count(func(j judgment) bool { return !j.met && !j.atLimit() }),
-			count(func(j judgment) bool { return !j.met && !j.atLimit() && j.limit < j.target }))
+		line += fmt.Sprintf(" It is at the limit of %d more. Of the other %d, the bare loops miss %d too.", atLimit, short, beyondBare)
 	}
 	return line + "\n"
 }
