@@ -23,7 +23,7 @@ enum {
 	MAX_SAMPLES = 1 << 16,
 	SAMPLES_PER_BUDGET = 8,
 	WARM_CALLS = 256,
-	WARM_BELOW_BYTES = 1 << 20,
+	WARM_BYTES = 24 << 20,
 	COMPUTE_STEPS = 20000000,
 	IDLE_SECONDS = 1,
 };
@@ -220,7 +220,7 @@ static int ascending(const void *a, const void *b) {
 static double timing(const struct loop *l, double quantile, bool stepped) {
 	static int64_t samples[MAX_SAMPLES];
 	int64_t took = sample(l, 1);
-	for (int i = 0; l->bytes < WARM_BELOW_BYTES && i < WARM_CALLS && took < l->budget; i++)
+	for (int i = 0; i < WARM_CALLS && (i + 1L) * l->bytes <= WARM_BYTES && took < l->budget; i++)
 		took = sample(l, 1);
 	int64_t deadline = last_end + l->budget;
 	int calls = 1, n = 0;

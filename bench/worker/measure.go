@@ -76,10 +76,13 @@ func (w *worker) sample(calls int) (time.Duration, error) {
 	return time.Duration(w.extremes[0] + w.extremes[1]), err
 }
 
+// warmUps is how many calls follow the first before any is timed.
+func warmUps(bytes int) int { return min(warmCalls, warmBytes/max(bytes, 1)) }
+
 func (w *worker) timing(quantile float64, stepped bool) (float64, error) {
 	budget := w.loop.Budget
 	took, err := w.sample(1)
-	for i := 0; err == nil && w.loop.Bytes < warmBelowBytes && i < warmCalls && took < budget; i++ {
+	for i := 0; err == nil && i < warmUps(w.loop.Bytes) && took < budget; i++ {
 		took, err = w.sample(1)
 	}
 	deadline, calls := w.lastEnd+int64(budget), 1

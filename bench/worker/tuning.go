@@ -23,11 +23,11 @@ const (
 	// one interruption does not move the median.
 	samplesPerBudget = 8
 
-	// MPICH changes algorithm after a few calls, all sides connect on first use, and
+	// MPICH and gorun change algorithm after a few calls, all sides connect on first use, and
 	// the pages of a queue are first touched as its cells come round.
 	warmCalls = 256
-	// From this size, one call is warm-up enough.
-	warmBelowBytes = 1 << 20
+	// Longer calls get only as many as move this much.
+	warmBytes = 24 << 20
 
 	// Some tens of milliseconds: longer than the transfers that it should hide.
 	computeSteps = 20_000_000

@@ -11,7 +11,7 @@ import (
 
 const (
 	pageSize = 64 << 10 // a multiple of any
-	noteSize = 17*128 - 8
+	noteSize = 2 << 10
 	// notes is how many a rank uses in turn. With more than two it can take a note's lines back
 	// before the others look at them.
 	notes = 4
@@ -29,15 +29,26 @@ const (
 type seat struct {
 	scratch [2][scratchSize]byte
 	bodies  [slots][slotSize]byte
-	notes   [notes]struct {
-		flag atomic.Uint64
-		data [noteSize]byte
-	}
-	slots [slots]struct {
+	notes   [notes]note
+	slots   [slots]struct {
 		flag  atomic.Uint64
 		short [120]byte
 	}
 	taken atomic.Uint64 // the slots that it has read of the other rank's, for a long stream
+}
+
+// note has room beside its flag, and more on cache lines of their own.
+type note struct {
+	flag  atomic.Uint64
+	short [120]byte
+	long  [noteSize]byte
+}
+
+func (n *note) data(length int) []byte {
+	if length <= len(n.short) {
+		return n.short[:]
+	}
+	return n.long[:]
 }
 
 type meeting struct {
@@ -75,7 +86,10 @@ func (m *meeting) meet(n int) {
 		}
 	}
 	m.holdoff.learn(misses)
-	vec.Own(m.seats[m.self].notes[(m.step+1)%notes].data[:max(n, 1)])
+	next := &m.seats[m.self].notes[(m.step+1)%notes]
+	if vec.Own(next.data(n)[:max(n, 1)]); n > len(next.short) {
+		vec.Own(next.short[:1])
+	}
 }
 
 func (m *meeting) complete(at uint64) bool {

@@ -60,7 +60,7 @@ func (j *Job) staged(f *flow, piece, lap int) error {
 	}
 	place := func(rank int, step uint64) []byte {
 		if inNote > 0 {
-			return j.seats[rank].notes[step%notes].data[:]
+			return j.seats[rank].notes[step%notes].data(inNote)
 		}
 		return j.seats[rank].scratch[step%2][j.cursors[step%2]:]
 	}
