@@ -19,6 +19,10 @@ type Context struct {
 	owned struct {
 		sync.Mutex
 		memory map[uint64]*memory // what Alloc returned, by base
+
+		// recent is the last few of those that AllocationOf has found. It needs no lock to be read.
+		recent [recentAllocations]atomic.Pointer[memory]
+		turn   int
 	}
 	host     hostMemory
 	stages   stagePool

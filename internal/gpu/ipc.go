@@ -29,15 +29,30 @@ type Allocation struct {
 	ID      uint64
 }
 
-// AllocationOf asks the driver which allocation holds b. It does not allocate.
+// AllocationOf returns the allocation that holds b. It does not allocate.
 func AllocationOf(b contract.Buffer) (Allocation, error) {
 	q := StreamOf(b)
 	if q == nil {
 		return Allocation{}, fault.Invalid("the buffer is not device memory")
 	}
-	return q.context.allocation(b.Addr, b.Len)
+	c := q.context
+	for i := range c.owned.recent {
+		m := c.owned.recent[i].Load()
+		if m != nil && b.Addr >= m.base && b.Addr+uint64(max(b.Len, 1)) <= m.base+uint64(m.size) && !m.freed.Load() && !c.removed.Load() {
+			return Allocation{c, m.base, m.extent, m.id}, nil
+		}
+	}
+	a, err := c.allocation(b.Addr, b.Len)
+	c.owned.Lock()
+	defer c.owned.Unlock()
+	if m := c.owned.memory[a.Base]; err == nil && m != nil && m.id == a.ID { // only Free ends it
+		c.owned.recent[c.owned.turn].Store(m)
+		c.owned.turn = (c.owned.turn + 1) % recentAllocations
+	}
+	return a, err
 }
 
+// allocation asks the driver.
 func (c *Context) allocation(addr uint64, n int) (Allocation, error) {
 	if c.removed.Load() {
 		return Allocation{}, c.gone()

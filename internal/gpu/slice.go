@@ -17,6 +17,7 @@ type memory struct {
 	context *Context
 	base    uint64
 	size    int
+	extent  int // the size that the driver gives, if Alloc made it
 	id      uint64
 	foreign bool // another library frees it
 	freed   atomic.Bool
@@ -83,7 +84,7 @@ func (c *Context) alloc(size int) (*memory, error) {
 	if err != nil {
 		return nil, firstError(err, c.driver.Free(m.base))
 	}
-	m.id = a.ID
+	m.extent, m.id = a.Size, a.ID
 	c.owned.Lock()
 	defer c.owned.Unlock()
 	c.owned.memory[m.base] = m

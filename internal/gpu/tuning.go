@@ -9,6 +9,10 @@ const (
 	// over, and keeps the count of threads within the 32 bits that HIP allows.
 	reduceBlocks = 1 << 16
 
+	// recentAllocations is how many of gorun's own allocations are found without the driver,
+	// which takes 0.3 µs: the buffers of a few calls.
+	recentAllocations = 8
+
 	// smallestStage is the least pinned buffer made. Larger ones are powers of two,
 	// so that a few serve every length.
 	smallestStage = 4 << 10
