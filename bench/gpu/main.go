@@ -107,7 +107,7 @@ func run(ctx context.Context, o *options) error {
 	}
 	command := []string{o.gorun, "-n", "{n}", self, workerArgument}
 	contestants := append([]contestant{
-		{ours, command, nil, []string{allreduce, step, send, copying}},
+		{ours, command, nil, []string{allreduce, step, send, alone, copying}},
 		{cachesOff, command, []string{"GORUN_GPU_CACHE=off"}, []string{allreduce, send}},
 		{eachRank, command, []string{"GORUN_GPU_SHARING=off"}, []string{allreduce, step, send}},
 	}, o.peers...)

@@ -69,8 +69,8 @@ var titles = map[string]string{allreduce: "allreduce", step: "kernel, then allre
 
 func (r *results) table(o *options) string {
 	lines := []string{
-		"| Work | Ranks | Size | gorun | MPI | Times as fast | Copy limit | Caches off | No sharing |",
-		"|---|--:|--:|--:|--:|--:|--:|--:|--:|",
+		"| Work | Ranks | Size | gorun | MPI | Times as fast | Alone | Copy limit | Caches off | No sharing |",
+		"|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
 	}
 	for _, work := range []string{allreduce, step, send} {
 		for _, ranks := range o.ranks {
@@ -88,7 +88,11 @@ func (r *results) table(o *options) string {
 				// An allreduce reads and writes as much as one copy for each rank.
 				copies := map[string]float64{allreduce: float64(ranks), step: math.NaN(), send: 1}[work]
 				row := []string{titles[work], fmt.Sprint(ranks), amount(size)}
-				for _, x := range []float64{of(ours), peer, peer / of(ours), copies * r.copyTime(o, ranks, size), of(cachesOff), of(eachRank)} {
+				least := math.NaN()
+				if work == allreduce {
+					least = r.median(cell{ours, alone, ranks, size})
+				}
+				for _, x := range []float64{of(ours), peer, peer / of(ours), least, copies * r.copyTime(o, ranks, size), of(cachesOff), of(eachRank)} {
 					row = append(row, figure(x))
 				}
 				lines = append(lines, "| "+strings.Join(row, " | ")+" |")
