@@ -67,6 +67,14 @@ func (c *Call) offsets(from, to int) (src, dst int) {
 	return src, dst
 }
 
+// input returns the length of a Src among n ranks.
+func (c *Call) input(n int) int {
+	if c.split() {
+		return c.Unit * n
+	}
+	return c.Unit
+}
+
 // inputs returns how many of n ranks, from the first, go into a rank's result.
 func (c *Call) inputs(rank, n int) int {
 	switch c.Shape {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
@@ -16,12 +17,45 @@ import (
 // the buffers where they lie, and meet again to say how that went. This serves host and
 // device memory alike.
 
-// key is a rank's note in that opening: the lengths of two keys, a byte for inPlace,
-// then the keys. A key is empty if the rank has no such buffer.
+// key is what a rank offers in that opening. A key is empty if the rank has no such buffer.
 type key struct {
 	src, dst []byte
 	inPlace  bool // the buffers overlap
 	worker   int  // the rank that does this one's work
+}
+
+// offer starts the body of its note, and the keys follow at their dataStart.
+type offer struct {
+	srcLen, dstLen uint8 // of the keys
+	inPlace        bool
+	again          bool // the rank holds this call, with the same keys of its own
+}
+
+const offerSize = int(unsafe.Sizeof(offer{}))
+
+func offerOf(note []byte, call *Call) *offer {
+	return (*offer)(unsafe.Pointer(&note[call.bodyStart():][:offerSize][0]))
+}
+
+func (o *offer) keys(note []byte, call *Call) []byte {
+	n := int(o.srcLen) + int(o.dstLen)
+	return note[dataStart(call.bodyStart()+offerSize, n):][:n]
+}
+
+// outcome says how direct has run a call. It is the same on every rank.
+type outcome uint8
+
+const (
+	undone outcome = iota // it has to be staged
+	byMapping
+	byMoves
+)
+
+func (o outcome) when(done bool, err error) (outcome, error) {
+	if !done {
+		return undone, err
+	}
+	return o, err
 }
 
 // How a rank's work went, from best to worst.
@@ -32,55 +66,19 @@ const (
 	workLost // a peer died under it, and the note names that rank
 )
 
-// prefersKeys reports whether this rank would rather not stage a call in host memory.
-func (g *Group) prefersKeys(call *Call) bool {
-	if call.Unit < g.Table.mapped || overwritesInput(call) {
-		return false
-	}
-	return g.movesIn(g.kernelCopy(), call) || g.mappable(call.Src) && g.mappable(call.Dst)
-}
-
 // overwritesInput reports whether one rank's work would overwrite another's input.
 func overwritesInput(call *Call) bool {
 	return call.Shape == collective.Alltoall && call.inPlace()
 }
 
-// copiesOnce reports whether a copy between processes beats two through scratch memory.
-func (g *Group) copiesOnce(k *kernelCopy, call *Call) bool {
-	oneReader := call.split() || call.Shape == collective.Gather || len(g.local.ranks) == 2
-	return !call.reduces() && oneReader && call.Unit >= k.part && call.Unit <= g.Table.longestPart
-}
-
-func (g *Group) mappable(buf contract.Buffer) bool {
-	if buf.Len == 0 {
-		return true
-	}
-	text, ok := g.Host.Expose(g.scratch.own[0][:0], buf)
-	if ok {
-		_, ok = g.Host.Site(text)
-		g.Host.Conceal(text)
-	}
-	return ok
-}
-
-// direct runs a call on the ranks' own buffers. It reports false, on every rank, if it
-// has to be staged instead.
-func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
+// direct runs a call on the ranks' own buffers. moves allows copies by the kernel, and is the
+// same on every rank.
+func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, error) {
 	mapper, w := g.Host, wayHost
 	if call.onDevice() {
 		mapper, w = g.Device, wayDevice
 	}
 	var own [2][]byte
-	for i, buf := range [2]*contract.Buffer{&call.Src, &call.Dst} {
-		if buf.Len > 0 {
-			text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
-			if !ok {
-				w = wayNone
-				break
-			}
-			own[i] = text
-		}
-	}
 	defer func() {
 		for i := range own {
 			if own[i] != nil {
@@ -88,41 +86,68 @@ func (g *Group) direct(ctx context.Context, call *Call) (bool, error) {
 			}
 		}
 	}()
+	for i, buf := range [2]*contract.Buffer{&call.Src, &call.Dst} {
+		if buf.Len == 0 {
+			continue
+		}
+		text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
+		if ok {
+			own[i] = text
+		}
+		if w == wayHost && !moves && (!ok || !mappable(mapper, text)) {
+			return undone, nil // any that offer keys learn of it in staged's opening
+		} else if !ok {
+			w = wayNone
+			break
+		}
+	}
 
-	// The note is written at once, before a poller can take its line back.
-	body := g.team.Note()[call.bodyStart():]
-	if body[0], body[1], body[2] = byte(len(own[0])), byte(len(own[1])), 0; call.inPlace() {
-		body[2] = 1
+	o := offer{uint8(len(own[0])), uint8(len(own[1])), call.inPlace(), w != wayNone && g.holds(call, own[0], own[1])}
+	note := g.team.Note()
+	text := o.keys(note, call)
+	copy(text[copy(text, own[0]):], own[1])
+	*offerOf(note, call) = o
+	if alike, err := g.open(ctx, call, w, 0); err != nil || !alike || w == wayNone {
+		return undone, err
 	}
-	copy(body[3+copy(body[3:], own[0]):], own[1])
-	alike, err := g.open(ctx, call, w, 0)
-	if err != nil || !alike || w == wayNone {
-		return false, err
+	if o.again && g.allAgain(call) {
+		return byMapping.when(g.mapped(call))
 	}
-	mappable := g.readKeys(call, mapper)
+	g.letGo()
 	switch {
-	case mappable:
-		return g.mapped(call, mapper)
-	case w == wayHost && g.copiesOnce(g.kernelCopy(), call):
-		return g.settle(g.move(call))
-	case w == wayHost && g.reducesByMoves(g.kernelCopy(), call):
-		return g.reduceMoved(ctx, call)
+	case g.readKeys(call, mapper, o, &own):
+		g.held = held{mapper, false, call.terms(), call.Shape, call.onDevice(), call.Dst.Len}
+		return byMapping.when(g.mapped(call))
+	case !moves:
+		return undone, nil
+	case call.reduces():
+		return byMoves.when(g.reduceMoved(ctx, call))
 	}
-	return false, nil
+	return byMoves.when(g.settle(g.move(call)))
 }
 
-// readKeys fills scratch.keys from the notes, and reports whether all can be mapped.
-func (g *Group) readKeys(call *Call, mapper contract.Mapper) bool {
+func mappable(mapper contract.Mapper, key []byte) bool {
+	_, ok := mapper.Site(key)
+	return ok
+}
+
+// readKeys fills scratch.keys from the notes, and reports whether all can be mapped. This
+// rank's note may have moved to a reader's cache, so its offer and keys are passed.
+func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own *[2][]byte) bool {
 	s, n := &g.scratch, len(g.local.ranks)
 	s.keys, s.sites, s.text = slices.Grow(s.keys[:0], n)[:n], s.sites[:0], s.text[:0]
 	all := true
-	for member := range n {
+	for member, note := range g.team.Notes() {
 		// The keys are copied, since they are needed after further meetings.
-		body := g.noteOf(member)[call.bodyStart():]
-		srcLen, dstLen, at := int(body[0]), int(body[1]), len(s.text)
-		s.text = append(s.text, body[3:3+srcLen+dstLen]...)
-		k := &s.keys[member]
-		k.src, k.dst, k.inPlace, k.worker = s.text[at:at+srcLen], s.text[at+srcLen:], body[2] != 0, member
+		o, at := offered, len(s.text)
+		if member == g.local.self {
+			s.text = append(append(s.text, own[0]...), own[1]...)
+		} else {
+			o = *offerOf(note, call)
+			s.text = append(s.text, o.keys(note, call)...)
+		}
+		k, srcLen, dstLen := &s.keys[member], int(o.srcLen), int(o.dstLen)
+		k.src, k.dst, k.inPlace, k.worker = s.text[at:at+srcLen], s.text[at+srcLen:], o.inPlace, member
 		var site uint64
 		ok := true
 		if dstLen > 0 {
@@ -158,12 +183,15 @@ func (g *Group) settle(err error) (bool, error) {
 	}
 	done := true
 	for member, rank := range g.local.ranks {
-		outcome := g.noteOf(member)[0]
-		if outcome == workLost {
+		work := own
+		if member != g.local.self {
+			work = g.noteOf(member)[0]
+		}
+		if work == workLost {
 			dead := int(binary.LittleEndian.Uint32(g.noteOf(member)[4:]))
 			return false, fault.Blame(dead, fault.ErrRankGone, "%v", diedUnder(dead))
 		}
-		if done = done && outcome == workDone; outcome == workFailed && err == nil {
+		if done = done && work == workDone; work == workFailed && err == nil {
 			err = fault.Blame(rank, errWork, "rank %d could not do its part of the work", rank)
 		}
 	}
@@ -191,14 +219,14 @@ func (g *Group) reaching(member int, err error) error {
 func (g *Group) worldRank(member int) int { return g.context.Group().World(g.local.ranks[member]) }
 
 // move copies each part straight from one process to another. The root of a gather
-// would have all the work, so there the senders do it. A broadcast between two ranks
+// would have all the work, so there the senders do it. A long broadcast between two ranks
 // is shared by both.
 func (g *Group) move(call *Call) error {
 	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
 	pulled := call.Unit
 	if call.Shape == collective.Gather {
 		pulled = 0
-	} else if call.Shape == collective.Bcast && n == 2 {
+	} else if call.Shape == collective.Bcast && n == 2 && call.Unit >= g.Table.firstPiece {
 		_, pulled = share(call.Unit, 2, 0)
 	}
 	for i := range n {

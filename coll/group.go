@@ -73,7 +73,10 @@ type Group struct {
 	// Whoever is in a collective owns the rest.
 	team       *team.Team                        // opened by the first collective
 	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
-	distance   vec.Gauge
+	entrants   map[class]*entrant
+	entered    *entrant // the last one used, of lastClass
+	lastClass  class
+	held       held
 	noted      [2]int // how much Quick has shown in each note, since it took its lines back
 	cursors    [2]int // where the last step in each half of scratch memory ended
 	notes      notes  // instead, without shared memory
@@ -115,6 +118,7 @@ func (g *Group) Count() uint64 { return g.seq.Load() }
 // Close gives up g's shared memory. Its context must have been closed.
 func (g *Group) Close() {
 	if g.team != nil {
+		g.letGo()
 		g.team.Close()
 		g.team = nil
 		clear(g.quickBelow[:])
@@ -179,19 +183,10 @@ func (g *Group) withinHost(ctx context.Context, call *Call) error {
 		return g.alone(call)
 	case g.team == nil:
 		return g.byMessages(ctx, call)
+	case call.Unit < g.Table.mapped:
+		return g.staged(ctx, call)
 	}
-	var done bool
-	var err error
-	if g.prefersKeys(call) {
-		done, err = g.direct(ctx, call)
-	}
-	if !done && err == nil {
-		err = g.staged(ctx, call)
-	}
-	if err != nil {
-		return err
-	}
-	return g.gauge(call)
+	return g.unstaged(ctx, call)
 }
 
 // alone is any collective of one rank.
@@ -210,7 +205,7 @@ func (g *Group) alone(call *Call) error {
 // fold stores the reduction of the collected sources in the collected destinations.
 func (g *Group) fold(call *Call) {
 	access := vec.Cached
-	if len(g.scratch.srcs[0]) >= g.Table.ahead && len(g.scratch.srcs) <= aheadSources {
+	if len(g.scratch.srcs[0]) >= g.Table.ahead && len(g.scratch.srcs)+len(g.scratch.dsts) <= aheadSlices {
 		access = vec.Ahead
 	}
 	g.foldWith(access, call.Type.Kind(), call.Op)

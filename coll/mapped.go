@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -8,9 +9,56 @@ import (
 	"github.com/gorun/gorun/internal/contract"
 )
 
-// mapped runs a call on buffers that can all be mapped. Each site has one worker, so
-// ranks that share a GPU do not take turns on it.
-func (g *Group) mapped(call *Call, mapper contract.Mapper) (bool, error) {
+// held says what call scratch.keys are of, since a program's next is likely to name the same
+// buffers. In host memory their mappings are kept too. A GPU's are not: its owner's Free waits for them.
+type held struct {
+	mapper contract.Mapper // nil if there is no such call
+	mapped bool            // scratch.buffers has all that it needs
+	terms  terms
+	shape  collective.Verb
+	device bool
+	dstLen int
+}
+
+// holds reports whether a call with these keys of this rank's own is the one held, as far as
+// this rank can tell.
+func (g *Group) holds(call *Call, src, dst []byte) bool {
+	h := &g.held
+	return h.mapper != nil && h.terms == call.terms() && h.shape == call.Shape && h.device == call.onDevice() && h.dstLen == call.Dst.Len &&
+		bytes.Equal(src, g.scratch.keys[g.local.self].src) && bytes.Equal(dst, g.scratch.keys[g.local.self].dst)
+}
+
+// allAgain reports whether the other ranks have said so too.
+func (g *Group) allAgain(call *Call) bool {
+	for member, note := range g.team.Notes() {
+		if member != g.local.self && !offerOf(note, call).again {
+			return false
+		}
+	}
+	return true
+}
+
+// mapped runs the call that is held, on buffers that can all be mapped.
+func (g *Group) mapped(call *Call) (bool, error) {
+	done, err := g.workMapped(call)
+	switch {
+	case !done:
+		g.letGo()
+	case g.held.device:
+		g.unmapAll()
+	default:
+		g.held.mapped = true
+	}
+	return done, err
+}
+
+func (g *Group) letGo() {
+	g.unmapAll()
+	g.held = held{}
+}
+
+// workMapped gives each site one worker, so ranks that share a GPU do not take turns on it.
+func (g *Group) workMapped(call *Call) (bool, error) {
 	self, keys := g.local.self, g.scratch.keys
 	workers, own, inPlace := 0, -1, false
 	for member := range keys {
@@ -22,11 +70,10 @@ func (g *Group) mapped(call *Call, mapper contract.Mapper) (bool, error) {
 		}
 	}
 	var err error
-	if own >= 0 {
-		defer g.unmapAll(mapper)
-		err = g.mapAll(call, mapper)
+	if own >= 0 && !g.held.mapped {
+		err = g.mapAll(call, g.held.mapper)
 	}
-	if workers > 1 && call.reduces() && inPlace {
+	if workers > 1 && !g.held.mapped && call.reduces() && inPlace {
 		// One worker's results would overwrite inputs that staging needs, should another
 		// be refused.
 		if ready, err := g.settle(err); !ready {
@@ -99,8 +146,8 @@ func (g *Group) mapOne(mapper contract.Mapper, buf *contract.Buffer, member int,
 	return err
 }
 
-func (g *Group) unmapAll(mapper contract.Mapper) {
-	s := &g.scratch
+func (g *Group) unmapAll() {
+	s, mapper := &g.scratch, g.held.mapper
 	for member := range len(s.buffers) / 2 {
 		if member == g.local.self {
 			continue

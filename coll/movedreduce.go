@@ -7,24 +7,18 @@ import (
 
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/spare"
 )
 
 // A long reduction in ordinary memory can do without shared memory: each rank copies its
 // share of every input out of the other processes, folds it, and copies the result into
 // theirs while it is still in the cache.
 
-// reducesByMoves reports whether that beats staging a call.
-func (g *Group) reducesByMoves(k *kernelCopy, call *Call) bool {
-	n := len(g.local.ranks)
-	return (call.Shape == collective.Reduce && n <= g.Table.movedReduce || call.Shape == collective.Allreduce && n <= g.Table.movedAllreduce) &&
-		call.Unit/n >= k.share && !g.streams(call.Unit, 1)
-}
-
 // reduceMoved runs a reduction whose keys have been read. It reports false, on every rank,
 // if it has to be staged instead.
 func (g *Group) reduceMoved(ctx context.Context, call *Call) (bool, error) {
 	inPlace := slices.ContainsFunc(g.scratch.keys, func(k key) bool { return k.inPlace })
-	if inPlace && call.Shape == collective.Reduce {
+	if inPlace && call.Shape != collective.Allreduce {
 		return false, nil // mend could not make up for a refusal
 	}
 	end, err := g.foldMoved(call)
@@ -38,6 +32,9 @@ func (g *Group) reduceMoved(ctx context.Context, call *Call) (bool, error) {
 // movedShare returns the bounds of what a member folds.
 func (g *Group) movedShare(call *Call, member int) (lo, hi int) {
 	n := len(g.local.ranks)
+	if call.Shape == collective.ReduceScatter {
+		return g.result(call, member)
+	}
 	if call.Shape == collective.Reduce && n == 2 { // the root has half the copies to make for each byte
 		_, cut := share(call.Unit, 3, 0)
 		if member == call.Root {
@@ -52,8 +49,12 @@ func (g *Group) movedShare(call *Call, member int) (lo, hi int) {
 // there on, the share is untouched in every rank's buffers.
 func (g *Group) foldMoved(call *Call) (end int, err error) {
 	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
-	room, piece := contract.Host(g.team.Scratch()), min(g.Table.movedPiece, len(g.team.Scratch())/n&^63)
+	piece := min(g.Table.movedPiece, max(movedRoom/n&^63, 64))
+	memory := spare.Borrow(n * piece)
+	defer spare.Return(memory)
+	room := contract.Host(*memory)
 	lo, last := g.movedShare(call, self)
+	first, _ := g.result(call, self)
 	for lo < last {
 		hi := min(lo+piece, last)
 		slot := func(member int) contract.Buffer { return room.Slice(member*(hi-lo), (member+1)*(hi-lo)) }
@@ -65,10 +66,10 @@ func (g *Group) foldMoved(call *Call) (end int, err error) {
 		}
 		result := slot(self)
 		if call.receives(self) {
-			result = call.Dst.Slice(lo, hi)
+			result = call.Dst.Slice(lo-first, hi-first)
 		}
 		g.local.foldInputs(call, result.Bytes(), n, call.Src.Bytes()[lo:hi], func(member int) []byte { return slot(member).Bytes() })
-		for i := 1; i < n; i++ {
+		for i := 1; i < n && call.Shape != collective.ReduceScatter; i++ {
 			if other := g.local.at(i); call.receives(other) {
 				if err := g.Host.Push(g.worldRank(other), keys[other].dst, lo, result); err != nil {
 					return hi, g.reaching(other, err)

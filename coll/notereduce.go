@@ -11,21 +11,25 @@ func (g *Group) sharesNotes(length int) bool {
 	return length > alwaysWhole && length*(len(g.local.ranks)-1) > g.Table.wholeNotes
 }
 
-// foldNotes does so, after the opening. The results travel in the next notes.
-func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte) error {
+// foldNotes does so, after an opening whose notes have the inputs from start on. The
+// results travel in the next notes.
+func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte, start int) error {
 	self, notes := g.local.self, g.team.Notes()
 	_, each := share(len(dst), len(notes), 0)
+	shown := dataStart(0, each)
+	g.ownNote(shown + each)
 	if lo, hi := share(len(dst), len(notes), self); lo < hi {
-		g.local.collect(dst[lo:hi], len(notes), src[lo:hi], func(member int) []byte { return notes[member][termsSize:][lo:hi] })
-		g.into(g.team.Note()[:hi-lo])
+		g.local.collect(dst[lo:hi], len(notes), src[lo:hi], func(member int) []byte { return notes[member][start:][lo:hi] })
+		g.into(g.team.Note()[shown:][:hi-lo])
 		g.foldWith(vec.Cached, kind, op)
 	}
 	if err := g.team.Rejoin(); err != nil {
 		return err
 	}
+	g.ownNote(start + len(src))
 	for member, note := range g.team.Notes() {
 		if lo := member * each; member != self && lo < len(dst) {
-			copy(dst[lo:], note[:each])
+			copy(dst[lo:], note[shown:][:each])
 		}
 	}
 	return nil

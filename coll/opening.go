@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
@@ -23,14 +24,34 @@ const (
 	wayPieces            // nothing: the rank offers to stage device memory piece by piece
 )
 
-const noteRoom = team.NoteSize - termsSize
+// The places in a note where its second and third cache lines start. A flag precedes it.
+const (
+	secondLine = 64 - (contract.NoteSize - team.NoteSize)
+	thirdLine  = secondLine + 64
+)
 
-// bodyStart is where a call's data or keys start in a note.
+// noteRoom is the most data that a note holds.
+const noteRoom = team.NoteSize - thirdLine
+
+// bodyStart is where a call's keys start in a note, and its data if that travels as a message.
 func (c *Call) bodyStart() int {
 	if c.Shape == collective.ReduceScatter {
 		return termsSize + partSize
 	}
 	return termsSize
+}
+
+// dataStart returns where n bytes of data start in a note in shared memory, whose first bytes
+// are taken. Unless they fit beside the flag, they keep clear of its line, which pollers take
+// away between two writes, and of the next, which is fetched with it. Shares then fall on whole lines.
+func dataStart(taken, n int) int {
+	switch {
+	case taken+n <= secondLine:
+		return taken
+	case n <= thirdLine-secondLine:
+		return secondLine
+	}
+	return thirdLine
 }
 
 // note returns this rank's note for the next meeting of its host.

@@ -35,7 +35,7 @@ func (g *Group) measureQuick() {
 		return
 	}
 	g.scratch.inputs = make([][]byte, n)
-	longest := min(noteRoom-partSize, t.mapped-1, t.far.part-1, t.firstPiece, t.piece/2)
+	longest := min(noteRoom, t.mapped-1, t.firstPiece, t.piece/2)
 	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
 	for verb, limit := range [...]int{
 		collective.Barrier: 0, collective.Bcast: longest, collective.Gather: longest, collective.Allgather: longest,
@@ -49,16 +49,28 @@ func (g *Group) measureQuick() {
 // Quick is Step for a plain call, up to a ReduceScatter. For a short one on one host it does
 // the same with far fewer instructions.
 func (g *Group) Quick(ctx context.Context, p *Plain) error {
-	if p.Unit >= g.quickBelow[p.Verb] || g.context.Troubled() || ctx.Err() != nil {
+	if below := g.quickBelow[p.Verb]; below == 0 || g.context.Troubled() || ctx.Err() != nil {
 		call := p.call()
 		return g.Step(ctx, &call)
+	} else if p.Unit >= below {
+		// After a system call each return is mispredicted, so few calls lie in between.
+		call := p.call()
+		if p.Unit < g.Table.mapped {
+			return g.staged(ctx, &call)
+		}
+		return g.unstaged(ctx, &call)
 	}
-	note, start := g.team.Note(), termsSize
-	if p.Verb == collective.ReduceScatter {
+	note, start, length := g.team.Note(), termsSize, p.Unit
+	switch p.Verb {
+	case collective.ReduceScatter:
 		start += partSize
+	case collective.Scatter, collective.Alltoall:
+		length *= len(g.local.ranks)
+	default:
 	}
-	// The flag's cache line is written last and at once, before a poller can take it back.
-	contract.CopySmall(note[start:], p.Src)
+	if start = dataStart(start, length); len(p.Src) > 0 {
+		contract.CopySmall(note[start:], p.Src)
+	}
 	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
 	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
 	if p.Verb == collective.ReduceScatter {
@@ -76,19 +88,31 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 		}
 		return g.staged(ctx, &call)
 	}
-	var err error
 	g.noted[1-g.team.Half()] = start + len(p.Src)
 	if p.Verb == collective.Allreduce && g.sharesNotes(p.Unit) {
-		err = g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src)
-	} else {
+		return g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src, start)
+	}
+	// While many notes are folded, there is time to get ready for the next call.
+	early := len(notes) > 2 && start == thirdLine
+	if early {
+		g.ownNote(start + len(p.Src))
+	}
+	var err error
+	if len(p.Dst) > 0 || p.Verb == collective.ReduceScatter {
 		err = g.takeQuickly(p, notes, start)
 	}
-	// The next note has no readers left. Its lines are taken back from those that it had,
-	// or as far as a call like this one needs.
-	next := &g.noted[g.team.Half()]
-	vec.Own(g.team.Note()[:max(*next, start+len(p.Src))])
-	*next = 0
+	if !early {
+		g.ownNote(start + len(p.Src))
+	}
 	return err
+}
+
+// ownNote follows a meeting, when the next note has no readers left. Its lines are taken back
+// from those that it had, and up to n bytes in any case.
+func (g *Group) ownNote(n int) {
+	next := &g.noted[g.team.Half()]
+	vec.Own(g.team.Note()[:max(*next, n)])
+	*next = 0
 }
 
 // takeQuickly makes this rank's result of its own input and of the others', which lie in

@@ -50,13 +50,7 @@ func (s *stage) cut(length, limit int) {
 }
 
 // fitsNote reports whether a rank's whole input does.
-func fitsNote(call *Call, ranks int) bool {
-	length := call.Unit
-	if call.split() {
-		length *= ranks
-	}
-	return length <= noteRoom-(call.bodyStart()-termsSize)
-}
+func fitsNote(call *Call, ranks int) bool { return call.input(ranks) <= noteRoom }
 
 // staged runs a call through shared memory. If some ranks have offered another way,
 // all open again.
@@ -64,22 +58,22 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
 	room := min(g.Table.piece, len(g.team.Scratch()))
 	shared := min(max(room, n*g.Table.leastShare), len(g.team.Scratch()))
-	method := wholeInputs
+	method, inNote := wholeInputs, dataStart(call.bodyStart(), call.input(n))
 	switch {
 	case !call.reduces():
 		method = copies
 		if s.cut(call.Unit, g.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
-			s.start = call.bodyStart()
+			s.start = inNote
 		}
 	case fitsNote(call, n) && call.Unit <= room && (call.Shape == collective.Allreduce || call.Shape == collective.ReduceScatter):
-		s.start = call.bodyStart()
+		s.start = inNote
 		s.cut(call.Unit, call.Unit)
 	case call.Shape == collective.ReduceScatter:
 		method = parts
 		s.cut(call.Unit/n, max(shared/n&^63, 16))
 	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= alwaysWhole:
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
-			s.start = call.bodyStart()
+			s.start = inNote
 		}
 	case call.Shape == collective.Reduce && n == 2: // the root folds one piece while the other writes the next
 		s.cut(call.Unit, g.copyPiece(call, room))
@@ -100,7 +94,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		return g.staged(ctx, call)
 	}
 	if s.start >= 0 && call.Shape == collective.Allreduce && g.sharesNotes(call.Unit) {
-		return g.foldNotes(call.Type.Kind(), call.Op, call.Dst.Bytes(), call.Src.Bytes())
+		return g.foldNotes(call.Type.Kind(), call.Op, call.Dst.Bytes(), call.Src.Bytes(), s.start)
 	}
 	s.advance()
 	switch method {

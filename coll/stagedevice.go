@@ -34,11 +34,11 @@ func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
 		}
 		return cmp.Or(call.space().Copy(call.Dst, call.Src), call.space().Wait())
 	case len(g.layout.hosts) == 1 && g.team != nil && g.Device != nil && !overwritesInput(call):
-		done, err := g.direct(ctx, call)
-		if done {
+		how, err := g.direct(ctx, call, false)
+		if how != undone {
 			paths.Direct.Add(1)
 		}
-		if done || err != nil {
+		if how != undone || err != nil {
 			return err
 		}
 	}

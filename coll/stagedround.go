@@ -25,7 +25,9 @@ func (s *stage) plan(m method, call *Call) {
 	}
 	const page = 4096 // no processor fetches ahead into the next
 	s.span = (s.span + page - 1) &^ (page - 1)
-	s.lap = min(s.Table.places*s.span, s.Table.lap/n, len(s.team.Scratch()))
+	if s.lap = min(s.Table.places*s.span, len(s.team.Scratch())); s.steps > 1 || n > fewRanks {
+		s.lap = min(s.lap, s.Table.lap/n)
+	}
 	s.next = s.placeIn(s.team.Half())
 }
 

@@ -2,10 +2,8 @@ package coll
 
 import (
 	"math"
-	"time"
 
 	"github.com/gorun/gorun/internal/machine"
-	"github.com/gorun/gorun/internal/vec"
 )
 
 // Table holds the lengths, in bytes, at which one algorithm gives way to another.
@@ -28,8 +26,8 @@ type Table struct {
 	// write one while the others read the last.
 	firstPiece int
 
-	// Steps take up to this many places in a half of scratch memory in turn, as long as
-	// those of all ranks add up to no more than lap.
+	// Steps take up to this many places in a half of scratch memory in turn. For a call
+	// of several pieces, or on more than fewRanks, those of all ranks add up to no more than lap.
 	places, lap int
 
 	// owned is how much scratch memory a rank that only sends takes back from its readers'
@@ -40,10 +38,15 @@ type Table struct {
 	// meeting, to say that all have finished.
 	mapped int
 
-	// near and far are for ranks between whose cores a cache line crosses in under farLine,
-	// and for the others.
-	near, far kernelCopy
-	farLine   time.Duration
+	// movedPart and movedShare are the lengths from which the kernel copies data between the
+	// processes, until a contest says otherwise: one rank's part for another, when only that one
+	// needs it, and a share of a reduction. Below them, the system call and the pinning of pages
+	// cost more than a second copy.
+	movedPart, movedShare int
+
+	// contested, times the ranks, is the length of part or share from which a contest tries the
+	// kernel's copy in any case.
+	contested int
 
 	// longestPart is the most that the kernel copies of one rank's for another. Beyond the
 	// caches, it can be slower than two copies that fetch ahead.
@@ -87,15 +90,15 @@ type Table struct {
 	inFlight int
 }
 
-// kernelCopy holds the lengths from which data is copied between the processes. Below them,
-// the system call and the pinning of pages cost more than a second copy.
-type kernelCopy struct {
-	part  int // one rank's for another, when only that one needs it
-	share int // of a reduction
-}
+// aheadSlices is the most inputs and results that a fold fetches ahead. More keep the processor
+// busy by themselves.
+const aheadSlices = 10
 
-// aheadSources is the most that a fold fetches ahead. More keep the processor busy by themselves.
-const aheadSources = 8
+// fewRanks can afford the page faults of each reading all of the others' scratch memory.
+const fewRanks = 8
+
+// movedRoom bounds the pieces of all ranks that the kernel copies for one fold.
+const movedRoom = 1 << 20
 
 // alwaysWhole is a cache line, which cannot be shared out.
 const alwaysWhole = 64
@@ -124,32 +127,29 @@ func Tuned() *Table {
 
 		devicePiece: 4 << 20,
 
-		near: kernelCopy{math.MaxInt, math.MaxInt}, far: kernelCopy{32 << 10, 16 << 10}, farLine: vec.FarLine,
-		longestPart: math.MaxInt, movedPiece: 64 << 10, movedAllreduce: 2,
+		movedPart: math.MaxInt, movedShare: math.MaxInt, contested: 2 << 10,
+		longestPart: math.MaxInt, movedPiece: 128 << 10, movedAllreduce: 2,
 	}
 	switch machine.Processor() {
 	case machine.Intel:
-		t.far.part = 16 << 10
-		t.near, t.movedReduce, t.ahead = t.far, 8, 8<<10
+		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 8, 8<<10, 16
 	case machine.Skylake:
-		t.near.part, t.longestPart = 256<<10, 2<<20
-		t.far, t.streaming, t.ahead = t.near, math.MaxInt, 8<<10
+		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
 	case machine.Other:
-		t.near.part = 128 << 10
+		t.movedPart = 128 << 10
 	case machine.Zen5:
-		t.far, t.owned, t.firstPiece = t.near, 0, 32<<10
+		t.owned, t.firstPiece = 0, 32<<10
 	case machine.Zen3:
 		t.places, t.ahead = 64, 8<<10
 	}
 	return t
 }
 
-// Shrunk returns a table with which a few kilobytes meet every algorithm. Its ranks
-// find each other far apart, after their first calls.
+// Shrunk returns a table with which a few kilobytes meet every algorithm.
 func Shrunk() *Table {
 	return &Table{
 		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, owned: 128,
-		mapped: 128, near: kernelCopy{512, 256}, far: kernelCopy{256, 128},
+		mapped: 128, movedPart: 256, movedShare: 128, contested: 16,
 		longestPart: 16 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,
 	}

@@ -90,7 +90,7 @@ func (g *Group) writeSheet(v *Varied) ([]entry, error) {
 			return !stays(i) && parts[i].Len <= g.Table.relayed
 		}
 		// Several readers make up for the copy into the sheet.
-		return !stays(i) && (parts[i].Len < g.kernelCopy().part || v.Shape == collective.Allgather && len(v.Src) > 2)
+		return !stays(i) && (parts[i].Len < g.Table.movedPart || v.Shape == collective.Allgather && len(v.Src) > 2)
 	}
 	at := len(parts) * entrySize
 	needed := at

@@ -51,6 +51,10 @@ func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
 		"Allreduce": func(c *comm.Comm, dst, src []int32) ([]int32, []int32, error) {
 			return dst, sum, comm.Allreduce(t.Context(), c, dst, src, comm.Sum)
 		},
+		"ReduceScatter": func(c *comm.Comm, dst, src []int32) (got, want []int32, err error) {
+			lo, hi := c.Rank()*length/ranks, (c.Rank()+1)*length/ranks
+			return dst[lo:hi], sum[lo:hi], comm.ReduceScatter(t.Context(), c, dst[lo:hi], src, comm.Sum)
+		},
 		"Reduce": func(c *comm.Comm, dst, src []int32) ([]int32, []int32, error) {
 			if c.Rank() != 0 {
 				return src, input(c.Rank()), comm.Reduce(t.Context(), c, dst, src, comm.Sum, 0)
@@ -58,6 +62,7 @@ func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
 			return dst, sum, comm.Reduce(t.Context(), c, dst, src, comm.Sum, 0)
 		},
 	}
+	repeats := map[string]int{"ReduceScatter": 10} // it is staged until its first challenge
 	for name, call := range calls {
 		for _, inPlace := range [][]int{nil, {0}, {0, 1, 2}} {
 			// run reports whether rank 1 was refused.
@@ -67,13 +72,15 @@ func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
 				testjob.RunAltered(t, plan, func(fabrics []*fabric.Fabric) {
 					mapper.Mapper, fabrics[1].Resources.Host = fabrics[1].Resources.Host, mapper
 				}, func(_ context.Context, world *comm.Comm) error {
-					src := input(world.Rank())
-					dst := src
-					if !slices.Contains(inPlace, world.Rank()) {
-						dst = make([]int32, len(src))
-					}
-					if got, want, err := call(world, dst, src); err != nil || !slices.Equal(got, want) {
-						t.Errorf("%s, in place on %v, refused after %d copies: rank %d has a wrong result, or: %v", name, inPlace, allowed, world.Rank(), err)
+					for range repeats[name] + 1 {
+						src := input(world.Rank())
+						dst := src
+						if !slices.Contains(inPlace, world.Rank()) {
+							dst = make([]int32, len(src))
+						}
+						if got, want, err := call(world, dst, src); err != nil || !slices.Equal(got, want) {
+							t.Errorf("%s, in place on %v, refused after %d copies: rank %d has a wrong result, or: %v", name, inPlace, allowed, world.Rank(), err)
+						}
 					}
 					return nil
 				})

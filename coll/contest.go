@@ -1,0 +1,105 @@
+package coll
+
+import (
+	"context"
+	"time"
+
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/contest"
+	"github.com/gorun/gorun/internal/elem"
+)
+
+// A long call in ordinary memory is either staged or copied by the kernel. The table says which
+// comes first, and then a contest does. All ranks of the host hold the same contests: they count
+// only the calls that all have finished, and pool their times in a further meeting.
+
+// class is the calls that share a contest.
+type class struct {
+	shape  collective.Verb
+	length uint8
+}
+
+// entrant is a rank's side of a contest.
+type entrant struct {
+	*contest.Contest
+	stints []stint // of this heat
+}
+
+// stint is when a call began and ended on a rank, by the host's clock.
+type stint struct{ began, ended, length int64 }
+
+// unstaged runs a call that is long enough for keys.
+func (g *Group) unstaged(ctx context.Context, call *Call) error {
+	e, moves := g.entrant(call)
+	var began int64
+	if e != nil && e.Timed() {
+		began = time.Now().UnixNano()
+	}
+	how, err := undone, error(nil)
+	if !overwritesInput(call) {
+		how, err = g.direct(ctx, call, moves)
+	}
+	if how == undone && err == nil {
+		err = g.staged(ctx, call)
+	}
+	switch {
+	case err != nil || e == nil || how == byMapping:
+	case !e.Timed():
+		e.Pass()
+	default:
+		if e.stints = append(e.stints, stint{began, time.Now().UnixNano(), int64(call.Unit)}); len(e.stints) == contest.Heat {
+			return g.pool(e)
+		}
+	}
+	return err
+}
+
+// entrant returns whether the kernel is to copy a call, and its contest if it has one.
+func (g *Group) entrant(call *Call) (e *entrant, moves bool) {
+	t, n, each := g.Table, len(g.local.ranks), call.Unit
+	oneReader := call.split() || call.Shape == collective.Gather || n == 2
+	switch call.Shape {
+	case collective.Scan, collective.Exscan:
+		return nil, false
+	case collective.Reduce, collective.Allreduce, collective.ReduceScatter:
+		each /= n
+		moves = (call.Shape == collective.Reduce && n <= t.movedReduce || call.Shape == collective.Allreduce && n <= t.movedAllreduce) &&
+			each >= t.movedShare && !g.streams(call.Unit, 1)
+	default:
+		moves = oneReader && each >= t.movedPart && each <= t.longestPart
+	}
+	// Ranks that reach into one process queue for the locks on its page tables.
+	if !moves && (each < n*t.contested || call.Shape == collective.Bcast && n > 2) {
+		return nil, false
+	}
+	c := class{call.Shape, uint8(contest.Class(call.Unit))}
+	if g.entered == nil || g.lastClass != c {
+		if g.entered, g.lastClass = g.entrants[c], c; g.entered == nil {
+			g.entered = &entrant{contest.New(moves, min(2*t.places, t.lap/call.Unit+1)), make([]stint, 0, contest.Heat)}
+			if g.entrants == nil {
+				g.entrants = map[class]*entrant{}
+			}
+			g.entrants[c] = g.entered
+		}
+	}
+	return g.entered, g.entered.Kernel
+}
+
+// pool ends a heat. A call took from its last rank's start to its last rank's end, which leaves
+// out the wait for a rank that came late.
+func (g *Group) pool(e *entrant) error {
+	stintsOf := func(note []byte) []stint { return elem.FromBytes[stint](note[thirdLine:])[:contest.Heat] }
+	copy(stintsOf(g.team.Note()), e.stints)
+	if err := g.team.Rejoin(); err != nil {
+		return err
+	}
+	for i, all := range e.stints {
+		for _, note := range g.team.Notes() {
+			other := &stintsOf(note)[i]
+			all.began, all.ended = max(all.began, other.began), max(all.ended, other.ended)
+		}
+		e.Note(time.Duration(all.ended-all.began), int(all.length))
+	}
+	e.stints = e.stints[:0]
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package contest finds out, by timing a program's own calls, whether data passes between
+// processes faster by the kernel's copy or through shared memory. That depends on the processor,
+// the kernel, the distance between the cores, which a virtual machine changes, and on whose
+// cache the program leaves its data in.
+//
+// One way holds the title, and is timed now and then. The other challenges it when it seems
+// to have fallen behind, and otherwise so seldom that this costs under 1%.
+package contest
+
+import (
+	"math/bits"
+	"time"
+)
+
+// Heat is how many calls in a row are timed. The first finds the caches as the other way has
+// left them, and of the rest the median counts.
+const Heat = 4
+
+const (
+	// margin is by how much a way must be slower to lose its title. One that has become slower
+	// by upset, and than its rival last was, is challenged early.
+	margin, upset = 1.05, 1.2
+
+	// watch is how long the holder goes untimed, so that timing short calls costs little.
+	watch = 200 * time.Microsecond
+
+	// A challenge is due after a period of calls for each one that it takes, which grows until
+	// there is an upset. A challenger that takes more than twice as long waits longer in proportion.
+	firstPeriod, lastPeriod = 8, 128
+	mostLoss                = 16
+
+	// warmLoss is the most by which a challenger may have lost to be given its warm calls again.
+	warmLoss = 0.5
+)
+
+// Contest is for calls of one kind and Class. It is deterministic: ranks that tell theirs
+// the same take the same ways.
+type Contest struct {
+	// Kernel says that the next call is to use the kernel's copy.
+	Kernel bool
+
+	challenged bool // that way is not the holder
+	rest       int  // calls until the next heat
+	warm       int  // calls that shared memory makes before it is worth timing
+	due        int  // calls until the next challenge
+	period     int
+
+	// Costs, in nanoseconds a byte: the holder's last, and each way's at the last challenge.
+	latest, holder, rival float64
+
+	heat  [Heat]float64
+	timed int
+}
+
+// Class returns a number that lengths within a factor of two share.
+func Class(length int) int { return bits.Len(uint(length)) }
+
+// New returns a contest that starts with the given way. Shared memory takes warm calls to get
+// round its pages.
+func New(kernel bool, warm int) *Contest {
+	c := &Contest{Kernel: kernel, rest: Heat, warm: warm}
+	if !kernel {
+		c.rest = max(Heat, warm)
+	}
+	return c
+}
+
+// Timed reports whether the next call is for Note. Otherwise it is for Pass.
+func (c *Contest) Timed() bool { return c.rest == 0 }
+
+// Pass counts a call that was not timed.
+func (c *Contest) Pass() { c.rest-- }
+
+// Note takes the time of a call. Nothing that c says changes before a Heat of them.
+func (c *Contest) Note(took time.Duration, length int) {
+	c.heat[c.timed] = float64(max(took, 1)) / float64(length)
+	if c.timed++; c.timed < Heat {
+		return
+	}
+	c.timed = 0
+	cost := max(min(c.heat[1], c.heat[2]), min(max(c.heat[1], c.heat[2]), c.heat[3]))
+	if c.challenged {
+		c.judge(cost)
+	} else if c.latest, c.due = cost, c.due-Heat; c.due <= 0 || cost > max(c.holder*upset, c.rival) {
+		c.challenge()
+		return
+	}
+	c.rest = min(int(float64(watch)/(c.latest*float64(length))), c.due)
+	c.due -= c.rest
+}
+
+func (c *Contest) challenge() {
+	c.rest = c.lead()
+	c.Kernel, c.challenged = !c.Kernel, true
+}
+
+// lead returns how many calls the challenger makes before its heat.
+func (c *Contest) lead() int {
+	switch {
+	case c.rival > c.latest*(1+warmLoss):
+		return 0
+	case c.Kernel:
+		return c.warm
+	}
+	return min(c.warm, Heat)
+}
+
+// judge ends a challenge.
+func (c *Contest) judge(cost float64) {
+	c.challenged, c.period = false, min(max(2*c.period, firstPeriod), lastPeriod)
+	loss := min(max(cost/c.latest-1, 1), mostLoss)
+	if c.latest > cost*upset { // the holder may only have been interrupted
+		c.period = firstPeriod
+	}
+	if c.latest > cost*margin {
+		c.latest, c.rival = cost, c.latest
+	} else {
+		c.Kernel, c.rival = !c.Kernel, cost
+	}
+	c.holder = c.latest
+	c.due = int(float64(c.period*(c.lead()+Heat)) * loss)
+}

@@ -1,0 +1,128 @@
+package contest
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+const length = 64 << 10
+
+// play makes calls that take what cost says, and returns their time and the kernel's count.
+func play(c *Contest, calls int, cost func(kernel bool) time.Duration) (total time.Duration, byKernel int) {
+	for range calls {
+		took := cost(c.Kernel)
+		if total += took; c.Kernel {
+			byKernel++
+		}
+		if c.Timed() {
+			c.Note(took, length)
+		} else {
+			c.Pass()
+		}
+	}
+	return total, byKernel
+}
+
+func steady(kernel, shared time.Duration) func(bool) time.Duration {
+	return func(byKernel bool) time.Duration {
+		if byKernel {
+			return kernel
+		}
+		return shared
+	}
+}
+
+func TestTheFasterWayWinsAndChallengesCostLittle(t *testing.T) {
+	const calls = 200_000
+	for _, fast := range []time.Duration{2 * time.Microsecond, 5 * time.Millisecond} {
+		for _, percent := range []time.Duration{110, 140, 200, 500, 1500} {
+			for _, warm := range []int{1, 32, 129} {
+				for _, first := range []bool{false, true} {
+					slow := fast * percent / 100
+					for _, cost := range []func(bool) time.Duration{steady(fast, slow), steady(slow, fast)} {
+						c := New(first, warm)
+						play(c, 1000, cost)
+						if total, _ := play(c, calls, cost); total > calls*fast*101/100 {
+							t.Errorf("%v against %v, warm after %d, kernel first %v: %v a call", cost(true), cost(false), warm, first, total/calls)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAHolderThatFallsBehindIsSoonReplaced(t *testing.T) {
+	const us = time.Microsecond
+	for before := 10_000; before < 10_100; before++ {
+		c := New(true, 16)
+		play(c, before, steady(50*us, 70*us))
+		if _, byKernel := play(c, 100, steady(90*us, 70*us)); byKernel > 4*Heat {
+			t.Fatalf("after %d calls, the kernel made %d more once it was slower", before, byKernel)
+		}
+	}
+}
+
+func TestARivalThatImprovesIsFoundOut(t *testing.T) {
+	const us = time.Microsecond
+	c := New(false, 16)
+	play(c, 10_000, steady(90*us, 70*us))
+	if _, byKernel := play(c, 10_000, steady(50*us, 70*us)); byKernel < 8000 {
+		t.Errorf("the kernel made only %d of the calls after it became faster", byKernel)
+	}
+}
+
+func TestSharedMemoryIsNotJudgedByItsPageFaults(t *testing.T) {
+	const warm, us = 20, time.Microsecond
+	for _, first := range []bool{false, true} {
+		faults := warm
+		_, byKernel := play(New(first, warm), 200, func(kernel bool) time.Duration {
+			if kernel {
+				return 10 * us
+			}
+			if faults--; faults >= 0 {
+				return 100 * us
+			}
+			return 5 * us
+		})
+		if byKernel > 8*Heat {
+			t.Errorf("kernel first %v: it made %d calls", first, byKernel)
+		}
+	}
+}
+
+func TestInterruptionsDoNotDecide(t *testing.T) {
+	const calls, us = 100_000, time.Microsecond
+	random := rand.New(rand.NewPCG(1, 2))
+	_, byKernel := play(New(true, 16), calls, func(kernel bool) time.Duration {
+		took := steady(50*us, 70*us)(kernel) + time.Duration(random.Int64N(int64(5*us)))
+		if random.IntN(100) == 0 {
+			took += 4 * time.Millisecond
+		}
+		return took
+	})
+	if byKernel < calls*97/100 {
+		t.Errorf("the faster way made only %d of %d calls", byKernel, calls)
+	}
+}
+
+// Ranks pool their times only after a heat, and rely on this.
+func TestNothingChangesWithinAHeat(t *testing.T) {
+	random, c := rand.New(rand.NewPCG(3, 4)), New(true, 3)
+	for range 10_000 {
+		for !c.Timed() {
+			c.Pass()
+		}
+		way := c.Kernel
+		for call := range Heat {
+			if !c.Timed() || c.Kernel != way {
+				t.Fatalf("before call %d of a heat: %+v", call, c)
+			}
+			c.Note(time.Duration(random.Int64N(1<<random.IntN(40)))-1, length) // a clock may be set back
+		}
+		if c.rest < 0 {
+			t.Fatalf("it will never be timed again: %+v", c)
+		}
+	}
+}
