@@ -1,21 +1,54 @@
 package contract
 
-import "github.com/gorun/gorun/internal/vec"
+import (
+	"unsafe"
 
-// Express is a Link with short cuts for a Quiet frame that has no flags, and whose header
-// has only these fields. Put and Take are called like Send and Poll.
+	"golang.org/x/sys/cpu"
+
+	"github.com/gorun/gorun/internal/vec"
+)
+
+// Express is a Link with short cuts.
 type Express interface {
-	// Put is Send. It reports whether the frame was Taken, and otherwise has done nothing.
-	Put(peer int, kind uint8, tag int32, context, typ uint64, body []byte) bool
+	Lane(peer int) Lane
+}
 
-	// Await reports whether a frame has arrived, looking up to this many times more. It is
-	// called like Ready.
+// Lane has the short cuts to and from one peer, for a frame whose header is only a Label.
+// Put and Take are called like Send and Poll, and the others like Ready.
+type Lane interface {
+	// Prepare says that a Put follows at once.
+	Prepare()
+
+	// Put is Send. It reports whether the frame was Taken, and otherwise has done nothing.
+	Put(label Label, body []byte) bool
+
+	// Await reports whether a frame has arrived from any peer, looking up to this many times more.
 	Await(spins int) bool
 
-	// Take consumes the next frame if it is this one and its body fits, and returns the
-	// body's length. Otherwise it returns -1.
-	Take(peer int, kind uint8, tag int32, context, typ uint64, body []byte) int
+	// Take is Await, and then consumes the next frame if it is this one and its body fits.
+	// It returns the body's length, or else NoFrame or OtherFrame.
+	Take(label Label, body []byte, spins int) int
 }
+
+// What Take returns when it takes nothing.
+const (
+	NoFrame    = -1
+	OtherFrame = -2
+)
+
+// Label is the first words of a Header, of a Quiet frame that has no flags.
+type Label struct{ lead, context, typ uint64 }
+
+// NewLabel makes one in registers.
+func NewLabel(kind uint8, tag int32, context, typ uint64) Label {
+	if cpu.IsBigEndian {
+		return Label{uint64(kind)<<56 | uint64(Quiet)<<40 | uint64(uint32(tag)), context, typ}
+	}
+	return Label{uint64(kind) | uint64(Quiet)<<16 | uint64(tag)<<32, context, typ}
+}
+
+// Label returns the start of h.
+func (h *Header) Label() *Label { return (*Label)(unsafe.Pointer(h)) }
 
 // CopySmall is vec.Copy, without the call for the commonest short message, one word.
 func CopySmall(dst, src []byte) {

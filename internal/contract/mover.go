@@ -1,6 +1,10 @@
 package contract
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gorun/gorun/internal/contest"
+)
 
 // MaxKey is the longest key of a Mover.
 const MaxKey = 128
@@ -35,6 +39,14 @@ type Mover interface {
 	Push(peer int, key []byte, offset int, src Buffer) error
 }
 
+// Contender is a Mover that cannot tell beforehand whether it beats a stream.
+type Contender interface {
+	// Contest stands in for Divide when both ranks have only this message to deal with. It
+	// returns what to Pull unless the contest says to stream, or nil if there is no choice.
+	// Its callers take turns.
+	Contest(peer int, key []byte, dst Buffer) (c *contest.Contest, share int)
+}
+
 // Mapper is a Mover that can also make some of a peer's buffers addressable.
 type Mapper interface {
 	Mover
@@ -45,7 +57,8 @@ type Mapper interface {
 	Site(key []byte) (site uint64, mappable bool)
 
 	// Map returns the first n bytes of the peer's buffer, usable together with the
-	// local buffer near until Unmap.
+	// local buffer near until Unmap. For host memory that may come after the peer's Conceal, and
+	// the mapping serves any later key that is equal.
 	Map(peer int, key []byte, n int, near Buffer) (Buffer, error)
 	Unmap(peer int, key []byte)
 }

@@ -21,7 +21,7 @@ type deferred struct {
 	peer   *peer
 	buf    []byte
 	typ    elem.Type
-	size   int
+	size   uint32 // a wider division takes as long as the rest of fill on some processors
 }
 
 // unposted is the request in the ticket of a deferred receive.
@@ -36,7 +36,7 @@ func (e *Engine) lock() {
 
 // QuickIrecv is Irecv from a member. It returns nil if the general call is needed.
 func (c *Context) QuickIrecv(ctx context.Context, buf []byte, typ elem.Type, size, rank, tag int) (t *Ticket) {
-	if len(buf) > contract.MinBody {
+	if max(len(buf), size) > contract.MinBody {
 		return nil
 	}
 	if ctx.Done() == nil {
@@ -45,14 +45,24 @@ func (c *Context) QuickIrecv(ctx context.Context, buf []byte, typ elem.Type, siz
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
 	e.mu.Lock()
+	if len(buf) <= takenAtOnce && c.takesNext(p) && (len(e.deferred) == 0 || e.catchUp()) {
+		if n := p.lane.Take(c.label(typ, tag), buf, 0); n >= 0 {
+			t = e.newTicket()
+			t.source, t.tag, t.count = int32(rank), int32(tag), int(uint32(n)/uint32(size))
+			e.progress++
+			e.repay(p, n)
+			e.leave()
+			return t
+		}
+	}
 	if len(e.deferred) < maxDeferred && c.boxes[0].arrived.first == nil && !c.troubled.Load() && !c.lacks(p) && !p.capped {
 		t = e.newTicket()
 		t.context, t.request, t.source, t.tag = c, unposted, int32(rank), int32(tag)
 		e.deferred = append(e.deferred, deferred{})
 		d := &e.deferred[len(e.deferred)-1]
-		d.ticket, d.ctx, d.peer, d.buf, d.typ, d.size = t, ctx, p, buf, typ, size
+		d.ticket, d.ctx, d.peer, d.buf, d.typ, d.size = t, ctx, p, buf, typ, uint32(size)
 	}
-	e.mu.Unlock()
+	e.leave()
 	return t
 }
 
@@ -63,7 +73,7 @@ func (e *Engine) postDeferred() {
 		r.entry.pattern = pattern{int32(d.peer.rank), t.tag}
 		r.buffer.SetHost(d.buf)
 		e.posts++
-		r.context, r.typ, r.mode, r.order, r.size, r.call = c, d.typ, 0, e.posts, d.size, "Irecv"
+		r.context, r.typ, r.mode, r.order, r.size, r.call = c, d.typ, 0, e.posts, int(d.size), "Irecv"
 		c.pending++
 		c.boxes[0].posted.push(&r.entry, r)
 		if t.request = r; d.ctx != nil {
@@ -78,32 +88,50 @@ func (e *Engine) forgetDeferred() {
 	e.deferred, e.filled = e.deferred[:0], 0
 }
 
+// fillNext fills the oldest deferred receive if its message is the link's next frame. It
+// returns what Lane.Take does.
+func (e *Engine) fillNext() int {
+	d := &e.deferred[e.filled]
+	t, c, p := d.ticket, d.ticket.context, d.peer
+	if !c.takesNext(p) || d.ctx != nil && d.ctx.Err() != nil {
+		return contract.OtherFrame
+	}
+	n := p.lane.Take(c.label(d.typ, int(t.tag)), d.buf, 0)
+	if n < 0 {
+		return n
+	}
+	t.request, t.count, d.buf = nil, int(uint32(n)/d.size), nil
+	if e.filled++; e.filled == len(e.deferred) {
+		e.forgetDeferred()
+	}
+	e.progress++
+	e.repay(p, n)
+	return n
+}
+
+// catchUp fills the deferred receives whose messages have come, and reports whether that is all.
+func (e *Engine) catchUp() bool {
+	for len(e.deferred) > 0 && e.fillNext() >= 0 {
+	}
+	return len(e.deferred) == 0
+}
+
 // fill is a short cut for waiting on t. It fills the deferred receives up to t's, for as long
 // as their messages come soon and in order, and reports whether t has succeeded.
 func (e *Engine) fill(t *Ticket) bool {
 	for awaited := false; t.request == unposted; {
-		d := &e.deferred[e.filled]
-		next, c, p := d.ticket, d.ticket.context, d.peer
-		if !c.takesNext(p) || d.ctx != nil && d.ctx.Err() != nil {
+		switch n := e.fillNext(); {
+		case n >= 0:
+			awaited = false
+		case n == contract.OtherFrame || awaited || e.stalled.Load():
 			return false
-		}
-		n := p.express.Take(p.rank, kindEager, next.tag, c.id, uint64(d.typ), d.buf)
-		if n < 0 {
-			if awaited || e.stalled.Load() {
-				return false
-			}
+		default:
+			lane := e.deferred[e.filled].peer.lane
 			e.mu.Unlock()
-			p.express.Await(e.quickSpins)
+			lane.Await(e.quickSpins)
 			e.mu.Lock()
 			awaited = true
-			continue
 		}
-		next.request, next.count, d.buf, awaited = nil, n/d.size, nil, false
-		if e.filled++; e.filled == len(e.deferred) {
-			e.forgetDeferred()
-		}
-		e.progress++
-		e.repay(p, n)
 	}
 	return t.request == nil
 }

@@ -141,7 +141,9 @@ func New(config Config) *Engine {
 	for rank, route := range config.Routes {
 		members[rank] = rank
 		e.peers[rank] = peer{Route: route, rank: rank, limits: route.Link.Limits(), credit: e.share}
-		e.peers[rank].express, _ = route.Link.(contract.Express)
+		if link, ok := route.Link.(contract.Express); ok {
+			e.peers[rank].lane = link.Lane(rank)
+		}
 		if !slices.Contains(e.links, route.Link) {
 			e.links = append(e.links, route.Link)
 		}

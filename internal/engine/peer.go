@@ -10,14 +10,16 @@ import (
 // peer is what a rank knows of another, or of itself.
 type peer struct {
 	contract.Route
-	rank    int
-	limits  contract.Limits
-	express contract.Express // its link, if that has short cuts
+	rank   int
+	limits contract.Limits
+	lane   contract.Lane // if its link has short cuts
 
 	first, last *frame // the backlog
 	listed      bool   // in Engine.backlogged
 
 	claimed *transfer // the receive that the frame on its way from it is landing in
+
+	long int // the length of its last message that was offered
 
 	credit int // bytes that we may still send eagerly
 	owed   int // bytes that it may send again, once told

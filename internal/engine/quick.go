@@ -11,11 +11,27 @@ import (
 // QuickSpins is how often a short cut should look for what it waits for.
 func (e *Engine) QuickSpins() int { return e.quickSpins }
 
+// QuickYields is how often one should then call Yield and look again, where ranks share cores.
+func (e *Engine) QuickYields() int {
+	if e.config.Pace == Crowded {
+		return quickYields
+	}
+	return 0
+}
+
 // QuickSend is Send to a member. It reports whether it has sent data.
 func (c *Context) QuickSend(data []byte, typ elem.Type, rank, tag int) bool {
 	e := c.e
+	p := &e.peers[c.group.members[rank]]
+	if p.lane == nil {
+		return false
+	}
+	p.lane.Prepare()
 	e.mu.Lock()
-	sent := c.quickSend(data, typ, rank, tag)
+	sent := c.sendsNext(p, len(data)) && p.lane.Put(c.label(typ, tag), data)
+	if sent {
+		e.spend(p, len(data))
+	}
 	e.mu.Unlock()
 	return sent
 }
@@ -23,55 +39,81 @@ func (c *Context) QuickSend(data []byte, typ elem.Type, rank, tag int) bool {
 // QuickIsend is QuickSend that returns a ticket, or nil.
 func (c *Context) QuickIsend(data []byte, typ elem.Type, rank, tag int) (t *Ticket) {
 	e := c.e
+	p := &e.peers[c.group.members[rank]]
+	if p.lane == nil {
+		return nil
+	}
 	e.mu.Lock()
-	if c.quickSend(data, typ, rank, tag) {
+	if c.sendsNext(p, len(data)) && p.lane.Put(c.label(typ, tag), data) {
+		e.spend(p, len(data))
 		t = e.success()
 	}
 	e.mu.Unlock()
 	return t
 }
 
-func (c *Context) quickSend(data []byte, typ elem.Type, rank, tag int) bool {
-	e := c.e
-	p, cost := &e.peers[c.group.members[rank]], len(data)+EnvelopeCost
-	if p.express == nil || len(data) > p.limits.Eager || p.credit < cost || p.first != nil || p.held.first != nil ||
-		p.gone || c.marks[p.rank]&(markGreeted|markClosed) != markGreeted || c.troubled.Load() ||
-		!p.express.Put(p.rank, kindEager, int32(tag), c.id, uint64(typ), data) {
-		return false
-	}
-	p.credit -= cost
+func (c *Context) label(typ elem.Type, tag int) contract.Label {
+	return contract.NewLabel(kindEager, int32(tag), c.id, uint64(typ))
+}
+
+// sendsNext reports whether a message of n bytes may be the next frame to p.
+func (c *Context) sendsNext(p *peer, n int) bool {
+	return n <= p.limits.Eager && p.credit >= n+EnvelopeCost && p.first == nil && p.held.first == nil &&
+		!p.gone && c.marks[p.rank]&(markGreeted|markClosed) == markGreeted && !c.troubled.Load()
+}
+
+func (e *Engine) spend(p *peer, n int) {
+	p.credit -= n + EnvelopeCost
 	p.talked = true
 	e.progress++
-	return true
 }
 
 // QuickRecv is Recv from a member. If the next frame to arrive is the message, and comes
-// soon, it fills buf and returns the length. Otherwise it returns -1.
+// soon, it fills buf and returns the length. Otherwise the result is negative.
 func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if p.express == nil || e.queued.Load() != 0 || !p.express.Await(e.quickSpins) {
-		return -1
+	if p.lane == nil || e.queued.Load() != 0 {
+		return contract.OtherFrame
 	}
-	n := -1
-	e.mu.Lock()
-	if len(e.deferred) == 0 && c.takesNext(p) {
-		n = p.express.Take(p.rank, kindEager, int32(tag), c.id, uint64(typ), buf)
+	// The first moments of the wait hold the lock, so that taking it does not delay the message.
+	n := c.quickRecv(p, buf, c.label(typ, tag), min(e.quickSpins, lockedSpins))
+	if n == contract.NoFrame && p.lane.Await(e.quickSpins) {
+		return c.quickRecv(p, buf, c.label(typ, tag), 0)
 	}
-	if n < 0 {
-		e.mu.Unlock()
-		return n
-	}
-	e.progress++
-	e.repay(p, n)
-	e.unlock()
 	return n
 }
+
+func (c *Context) quickRecv(p *peer, buf []byte, label contract.Label, spins int) int {
+	e, n := c.e, contract.OtherFrame
+	if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) && !p.offersFor(len(buf)) {
+		n = p.lane.Take(label, buf, spins)
+	}
+	if n >= 0 {
+		e.progress++
+		e.repay(p, n)
+	}
+	e.leave()
+	return n
+}
+
+// leave is unlock for a short cut, which has changed nothing that needs progress unless a
+// link has refused its credit.
+func (e *Engine) leave() {
+	if e.unflushed {
+		e.settle()
+	}
+	e.mu.Unlock()
+}
+
+// offersFor reports whether the message for a buffer of n bytes is likely to be an offer. Its
+// receive had better be posted by then.
+func (p *peer) offersFor(n int) bool { return n == p.long && n > p.limits.Eager }
 
 // takesNext reports whether a receive from p may take the next frame from its link, past matching.
 func (c *Context) takesNext(p *peer) bool {
 	box := &c.boxes[0]
-	return box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && p.express != nil && !p.gone && p.heard && !p.capped
+	return box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && p.lane != nil && !p.gone && p.heard && !p.capped
 }
 
 // arriveQuickly gives a whole message to the oldest posted receive, if that is plainly its

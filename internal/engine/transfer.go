@@ -2,7 +2,9 @@ package engine
 
 import (
 	"errors"
+	"time"
 
+	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -25,6 +27,9 @@ type transfer struct {
 
 	exposer contract.Mover
 	key     []byte // ours, from exposer
+
+	contest *contest.Contest // that times this receive
+	began   time.Duration    // since epoch
 
 	move    move
 	staged  bool       // some of its device memory has passed through the host
@@ -65,6 +70,11 @@ func (table *transferTable) find(p *peer, id uint64) *transfer {
 	return nil
 }
 
+// only reports whether t is the only transfer, and none has begun since.
+func (table *transferTable) only(t *transfer) bool {
+	return len(table.slots)-len(table.vacant) == 1 && uint32(t.id>>32) == uint32(table.count)
+}
+
 func (table *transferTable) remove(t *transfer) {
 	table.slots[uint32(t.id)] = nil
 	table.vacant = append(table.vacant, uint32(t.id))
@@ -85,6 +95,9 @@ func (e *Engine) conclude(t *transfer) {
 	}
 	if err == nil && r.buffer.Space != nil {
 		e.paths.count(t.staged)
+	}
+	if t.contest != nil && err == nil && e.transfers.only(t) {
+		t.contest.Note(time.Since(epoch)-t.began, t.size)
 	}
 	if t.exposer != nil {
 		t.exposer.Conceal(t.key)
@@ -129,7 +142,7 @@ func (t *transfer) expose() uint8 {
 
 func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 	t := e.newTransfer(r, p, a.len)
-	t.remote, t.matched = a.id, true
+	t.remote, t.matched, p.long = a.id, true, t.size
 	mover, flag := t.mover()
 	switch {
 	case t.size == 0:
@@ -138,7 +151,7 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 		e.fetch(t, 0, t.size)
 	default:
 		idle := a.flags&flagIdle != 0
-		mine := mover.Divide(p.rank, key, r.buffer, idle)
+		mine := e.divide(t, mover, key, idle)
 		if mine == contract.Streamed {
 			e.fetch(t, 0, t.size)
 			break
@@ -158,6 +171,26 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 		}
 	}
 	e.conclude(t)
+}
+
+// divide is Mover.Divide. A contest decides instead where a message's time depends on nothing
+// but its way.
+func (e *Engine) divide(t *transfer, mover contract.Mover, key []byte, idle bool) int {
+	buffer := &t.request.buffer
+	if contender, ok := mover.(contract.Contender); ok && idle && !e.background && e.transfers.only(t) {
+		if c, share := contender.Contest(t.peer.rank, key, *buffer); c != nil {
+			if c.Timed() {
+				t.contest, t.began = c, time.Since(epoch)
+			} else {
+				c.Pass()
+			}
+			if !c.Kernel {
+				return contract.Streamed
+			}
+			return share
+		}
+	}
+	return mover.Divide(t.peer.rank, key, *buffer, idle)
 }
 
 // fetch has a part of the message streamed.

@@ -35,6 +35,10 @@ const (
 	// the lock when they are.
 	maxDeferred = 256
 
+	// takenAtOnce is the longest Irecv that looks whether its message has come. The look takes
+	// a cache line from a sender that is writing it, which a longer message's sender does for longer.
+	takenAtOnce = 64
+
 	// pooledBody is the longest body that a free envelope or frame keeps.
 	pooledBody = 16 << 10
 
@@ -89,6 +93,14 @@ const (
 	// quickSpins is how often a short cut looks for its message before it leaves the wait
 	// to the general path: for a few microseconds.
 	quickSpins = 2048
+
+	// lockedSpins is how many of those looks a receive makes with the lock held: for about as
+	// long as another goroutine spins for a mutex before it parks.
+	lockedSpins = 256
+
+	// quickYields takes the place of quickSpins for a rank that shares its core. A meeting needs
+	// one or two turns round the others, and whatever runs after a change of process runs cold.
+	quickYields = 4
 
 	// patience is how long a meeting waits before it asks the absent ranks whether
 	// they have closed the communicator.

@@ -138,9 +138,9 @@ func (p *pacer) step() bool {
 		return p.steps < crowdedYields && p.ctx.Err() == nil
 	case p.engine.company.Load():
 		runtime.Gosched()
-		yield()
+		Yield()
 	case pace == Crowded || p.elapsed >= spinTime:
-		yield()
+		Yield()
 	default:
 		if vec.Pause(); p.steps%clockEvery != 0 {
 			return true

@@ -2,5 +2,5 @@ package engine
 
 import "golang.org/x/sys/unix"
 
-// yield gives the core to another thread that wants it, and keeps Go's processor.
-func yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// Yield gives the core to another thread that wants it, and keeps Go's processor.
+func Yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -4,4 +4,5 @@ package engine
 
 import "runtime"
 
-func yield() { runtime.Gosched() }
+// Yield lets other goroutines run.
+func Yield() { runtime.Gosched() }

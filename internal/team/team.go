@@ -154,13 +154,23 @@ func (t *Team) soon() bool {
 	flags := t.flags[t.step&1]
 	for spins := t.spins; !t.allPresent(flags); spins-- {
 		if spins == 0 {
-			return false
+			return t.afterTurns(flags)
 		}
 		if spins%pauseEvery == 0 {
 			vec.Pause()
 		}
 	}
 	return true
+}
+
+// afterTurns is the end of soon for a member that shares its core.
+func (t *Team) afterTurns(flags []*atomic.Uint64) bool {
+	for turns := t.context.Engine().QuickYields(); turns > 0 && t.unseen == 0; turns-- {
+		if engine.Yield(); t.allPresent(flags) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Team) allPresent(flags []*atomic.Uint64) bool {

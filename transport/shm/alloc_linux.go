@@ -69,6 +69,11 @@ func (h *heap) locate(buf *contract.Buffer) (x extent, start int64, ok bool) {
 	return x, start, ok
 }
 
+func (h *heap) holds(buf *contract.Buffer) bool {
+	_, _, ok := h.locate(buf)
+	return ok
+}
+
 // Alloc implements contract.Allocator.
 func (l *Link) Alloc(n int) ([]byte, error) {
 	if limit := machine.Memory(); uint64(n) > limit {

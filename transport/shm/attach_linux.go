@@ -18,7 +18,6 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
-	"github.com/gorun/gorun/internal/vec"
 )
 
 // The first rank of a host makes the memfd and an eventfd for each rank, and passes
@@ -55,7 +54,7 @@ func (d *Door) Close() error { return d.listener.Close() }
 // world rank. singleCopy allows copies between the processes' own memory.
 func (d *Door) Attach(ctx context.Context, cards [][]byte, singleCopy bool) (*Link, error) {
 	l := &Link{
-		index: make([]int32, len(cards)), lock: -1, streamed: streamedCopy, farLine: vec.FarLine,
+		index: make([]int32, len(cards)), lock: -1, streamed: streamedCopy,
 		poke: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	for rank, card := range cards {
@@ -91,7 +90,8 @@ func (l *Link) open(fds []int) error {
 	}
 	l.segment, l.own, l.inbox = segment, &segment.statuses[l.self], &segment.queues[l.self]
 	for i := range l.peers {
-		l.peers[i].bell = fds[1+i]
+		p := &l.peers[i]
+		p.link, p.index, p.queue, p.status, p.bell = l, i, &segment.queues[i], &segment.statuses[i], fds[1+i]
 	}
 	l.bell = os.NewFile(uintptr(fds[1+l.self]), "doorbell")
 	l.heap.open(l.fd, l.self)

@@ -5,13 +5,21 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// Put implements contract.Express.
-func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []byte) bool {
-	to := int(l.index[rank])
-	p, q := &l.peers[to], &l.queues[to]
-	place, ok := q.claim(&p.head, l.own, to)
-	if !ok {
-		return false
+// Lane implements contract.Express.
+func (l *Link) Lane(rank int) contract.Lane { return &l.peers[l.index[rank]] }
+
+// Prepare implements contract.Lane. The receiver is polling the cell, and it takes about as
+// long to get its line back as to check the call and take the lock.
+func (p *peer) Prepare() { vec.Own(p.queue.cells[p.next.Load()%cells].inline[:1]) }
+
+// Put implements contract.Lane.
+func (p *peer) Put(label contract.Label, body []byte) bool {
+	q, place := p.queue, p.queue.tail.Load()
+	if int64(place-p.head) >= cells || !p.claimAt(place) {
+		var ok bool
+		if place, ok = p.claim(); !ok {
+			return false
+		}
 	}
 	c := &q.cells[place%cells]
 	if len(body) > inlineSize {
@@ -19,48 +27,51 @@ func (l *Link) Put(rank int, kind uint8, tag int32, context, typ uint64, body []
 	} else {
 		contract.CopySmall(c.inline[:], body)
 	}
-	h := &c.header
-	h.Kind, h.Flags, h.Urgency, h.Tag = kind, 0, contract.Quiet, tag
-	h.Context, h.Type, h.ID, h.Len = context, typ, 0, 0
-	q.publish(place, l.self, len(body))
-	if ahead := place + ownAhead; int64(ahead-p.head) < cells {
-		vec.Own(q.cells[ahead%cells].inline[:1]) // which shares its line with the flag
-	}
-	if urgency := q.urgencyFrom(place, contract.Quiet); l.statuses[to].level.Load() <= uint32(urgency) {
-		l.ring(to, urgency)
-	}
-	// Only a queue's one busy sender can tell that the next place will be its own too.
-	if len(body) > inlineSize && place == p.next && int64(place+1-p.head) < cells {
-		vec.Own(q.bodies[(place+1)%cells][:len(body)])
-	}
-	p.next = place + 1
+	*c.header.Label(), c.header.ID, c.header.Len = label, 0, 0
+	q.publish(place, p.link.self, len(body))
+	p.follow(place, len(body))
 	return true
 }
 
-// Await implements contract.Express.
-func (l *Link) Await(spins int) bool {
-	place := l.next.Load()
-	for ; spins >= 0; spins-- {
-		if _, filled := l.inbox.filled(place); filled {
-			return true
-		}
-		if spins%pauseEvery == 0 {
-			vec.Pause()
-		}
+// follow rings for a place that Put has filled with n bytes, and gets ready for the next.
+func (p *peer) follow(place uint64, n int) {
+	q := p.queue
+	if ahead := place + ownAhead; int64(ahead-p.head) < cells {
+		vec.Own(q.cells[ahead%cells].inline[:1]) // which shares its line with the flag
 	}
-	return false
+	if urgency := q.urgencyFrom(place, contract.Quiet); p.status.level.Load() <= uint32(urgency) {
+		p.link.ring(p.index, urgency)
+	}
+	// Only a queue's one busy sender can tell that the next place will be its own too.
+	if n > inlineSize && place == p.next.Load() && int64(place+1-p.head) < cells {
+		vec.Own(q.bodies[(place+1)%cells][:n])
+	}
+	vec.Publish(&p.next, place+1)
 }
 
-// Take implements contract.Express.
-func (l *Link) Take(rank int, kind uint8, tag int32, context, typ uint64, buf []byte) int {
+// Await implements contract.Lane.
+func (p *peer) Await(spins int) bool {
+	place := p.link.next.Load()
+	return p.link.inbox.cells[place%cells].await(place, spins)
+}
+
+// Take implements contract.Lane.
+func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
+	l := p.link
 	place := l.next.Load()
-	flag, filled := l.inbox.filled(place)
-	if !filled {
-		return -1
+	c := &l.inbox.cells[place%cells]
+	if !c.holds(place) {
+		if !c.await(place, spins) {
+			return contract.NoFrame
+		}
+		if answerEarly && p.answered != p.next.Load() { // the two take turns, so an answer is likely
+			p.answered = p.next.Load()
+			p.Prepare()
+		}
 	}
-	sender, h, body := l.inbox.read(place, flag)
-	if sender != int(l.index[rank]) || h.Kind != kind || h.Flags != 0 || h.Tag != tag || h.Context != context || h.Type != typ || len(body) > len(buf) {
-		return -1
+	sender, h, body := l.inbox.read(place, c.flag.Load())
+	if sender != p.index || *h.Label() != label || len(body) > len(buf) {
+		return contract.OtherFrame
 	}
 	contract.CopySmall(buf, body)
 	vec.Publish(&l.next, place+1)

@@ -10,12 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/vec"
 )
 
 // Link is a rank's part of its host's shared memory. It is a contract.Link, Mapper,
-// Board and Allocator.
+// Contender, Express, Board and Allocator.
 type Link struct {
 	*segment
 	self  int     // an index of peers
@@ -40,10 +41,7 @@ type Link struct {
 	stop       chan struct{}
 	goroutines sync.WaitGroup
 
-	exposures atomic.Uint64 // marks the trail
-	streamed  streamLimits
-	farLine   time.Duration
-	gauging   sync.Mutex // guards each peer's distance and followed
+	streamed int // streamedCopy
 
 	rows  rows
 	heap  heap
@@ -51,18 +49,22 @@ type Link struct {
 }
 
 type peer struct {
+	link      *Link
+	index     int // of Link.peers
+	queue     *queue
+	status    *status
 	rank, pid int
 	bell      int
-	head      uint64      // our last sight of its queue's
-	next      uint64      // the place after the last that Put has filled
-	refusals  int         // in a row
-	blocked   bool        // in Link.blocked
-	noticed   bool        // in Link.leaving, or reported
-	reported  bool        // as lost
-	forbidden atomic.Bool // the kernel refuses a copy between the two processes
+	head      uint64        // our last sight of its queue's
+	next      atomic.Uint64 // the place after the last that Put has filled
+	answered  uint64        // next, when Take last waited for it
+	refusals  int           // in a row
+	blocked   bool          // in Link.blocked
+	noticed   bool          // in Link.leaving, or reported
+	reported  bool          // as lost
+	forbidden atomic.Bool   // the kernel refuses a copy between the two processes
 
-	distance vec.Gauge
-	followed uint64 // the mark of its trail when that was last timed
+	contests map[int]*contest.Contest // for its messages, by class
 
 	trustedUntil atomic.Int64 // since epoch; see holdsPID
 }
@@ -95,7 +97,7 @@ func (*Link) Limits() contract.Limits { return contract.Limits{Eager: eagerSize,
 func (l *Link) Send(rank int, h *contract.Header, body *contract.Body) contract.Outcome {
 	to := int(l.index[rank])
 	p, q := &l.peers[to], &l.queues[to]
-	place, ok := q.claim(&p.head, l.own, to)
+	place, ok := p.claim()
 	if !ok {
 		if l.statuses[to].state.Load() >= left {
 			return contract.Taken

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/internal/conformance"
+	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 )
@@ -115,8 +116,8 @@ func TestAPlaceClaimedByTheDeadIsSkipped(t *testing.T) {
 	links := open(t, 4)
 	receiver, dying, slow, other := links[0], links[1], links[2], links[3]
 	say(dying, 0, "last words")
-	dying.queues[0].claim(&dying.peers[0].head, dying.own, 0)
-	place, _ := slow.queues[0].claim(&slow.peers[0].head, slow.own, 0)
+	dying.peers[0].claim()
+	place, _ := slow.peers[0].claim()
 	say(other, 0, "behind both")
 
 	// The kernel drops the lock of a process that ends.
@@ -170,7 +171,7 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 		t.Skip("an emulator has no seccomp")
 	}
 	links := open(t, 3)
-	links[0].streamed = streamLimits{}
+	links[0].streamed = 0
 	src, dst := bytes.Repeat([]byte{7}, 1<<20), make([]byte, 1<<20)
 	key, _ := links[1].Expose(nil, contract.Host(src))
 	refused := make(chan error)
@@ -195,35 +196,65 @@ func TestARefusalIsRememberedForThatPeerAlone(t *testing.T) {
 	}
 }
 
-func TestALongerMessageIsStreamedOnlyFromNearby(t *testing.T) {
+func TestOnlyOrdinaryMemoryIsContested(t *testing.T) {
+	links := open(t, 3)
+	links[0].streamed = 64 << 10
+	ordinary := contract.Host(make([]byte, 64<<10))
+	contestFor := func(from int, src, dst contract.Buffer) *contest.Contest {
+		key, _ := links[from].Expose(nil, src)
+		c, _ := links[0].Contest(from, key, dst)
+		return c
+	}
+	long, short := contestFor(1, ordinary, ordinary), contestFor(1, ordinary, ordinary.Slice(0, 32<<10))
+	if !long.Kernel || short.Kernel {
+		t.Errorf("the kernel starts with the long messages: %v; with the short: %v", long.Kernel, short.Kernel)
+	}
+	if contestFor(1, ordinary, ordinary) != long || contestFor(2, ordinary, ordinary) == long {
+		t.Error("a contest is not one peer's")
+	}
+	var mapped [2]contract.Buffer
+	for i := range mapped {
+		memory, err := links[i].Alloc(ordinary.Len)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = links[i].Free(memory) })
+		mapped[i] = contract.Host(memory)
+	}
+	links[0].peers[2].forbidden.Store(true)
+	if contestFor(1, mapped[1], ordinary) != nil || contestFor(1, ordinary, mapped[0]) != nil || contestFor(2, ordinary, ordinary) != nil {
+		t.Error("there is a contest where there is no choice")
+	}
+}
+
+func TestAMappingIsSharedSafelyWhileOthersAreEvicted(t *testing.T) {
 	links := open(t, 2)
-	links[0].streamed = streamLimits{near: 64 << 10, anywhere: 32 << 10}
-	buf := contract.Host(make([]byte, 32<<10))
-	key, _ := links[1].Expose(nil, buf)
-	for _, step := range []struct {
-		why            string
-		farLine        time.Duration
-		laid, streamed bool
-	}{
-		{"near", time.Hour, true, true},
-		{"far", 0, true, false},
-		{"near by a trail that it has followed before", time.Hour, false, false},
-		{"near again", time.Hour, true, true},
-	} {
-		links[0].farLine = step.farLine
-		var share int
-		for i := range 200 {
-			if step.laid && (step.streamed || i < 100) { // or else it is left followed
-				links[1].Expose(nil, buf)
+	keys := make([][]byte, mappings+50)
+	for i := range keys {
+		memory, err := links[1].Alloc(1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = links[1].Free(memory) })
+		memory[0] = byte(i)
+		keys[i], _ = links[1].Expose(nil, contract.Host(memory))
+	}
+	var users sync.WaitGroup
+	for _, among := range []int{1, 2, len(keys), len(keys)} {
+		users.Go(func() {
+			for turn := range 3 * len(keys) {
+				i := turn % among
+				view, err := links[0].Map(1, keys[i], 1, contract.Buffer{})
+				if runtime.Gosched(); err != nil || view.Bytes()[0] != byte(i) {
+					t.Errorf("allocation %d: %v", i, err)
+					return
+				}
+				links[0].Unmap(1, keys[i])
 			}
-			share = links[0].Divide(1, key, buf, true)
-		}
-		if (share == contract.Streamed) != step.streamed {
-			t.Errorf("of a sender that is %s, it would pull %d bytes", step.why, share)
-		}
-		if links[0].Divide(1, key, buf.Slice(0, buf.Len-1), true) != contract.Streamed {
-			t.Errorf("of a sender that is %s, it would pull a shorter message", step.why)
-		}
+		})
+	}
+	if users.Wait(); len(links[0].views.evicted) > 0 {
+		t.Errorf("%d evicted mappings outlive their users", len(links[0].views.evicted))
 	}
 }
 

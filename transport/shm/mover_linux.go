@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/vec"
@@ -27,7 +28,6 @@ func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
 	if x, start, ok := l.heap.locate(&buf); ok {
 		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
 	}
-	l.inbox.trail.Lay(l.exposures.Add(1))
 	return le.AppendUint64(key, buf.Address()), true
 }
 
@@ -37,46 +37,54 @@ func (*Link) Conceal([]byte) {}
 // Divide implements contract.Mover.
 func (l *Link) Divide(rank int, key []byte, dst contract.Buffer, idle bool) int {
 	from := int(l.index[rank])
-	_, _, mapsDst := l.heap.locate(&dst)
-	mapsSrc := len(key) == allocKey
+	mapsSrc, mapsDst := len(key) == allocKey, l.heap.holds(&dst)
 	// A sender with an offer out is armed as Urgent only while it polls.
 	polling := idle || l.statuses[from].level.Load() == uint32(contract.Urgent)
 	switch {
-	case !mapsSrc && !mapsDst && (l.peers[from].forbidden.Load() || polling && l.streams(from, dst.Len)):
+	case !mapsSrc && !mapsDst && (l.peers[from].forbidden.Load() || polling && dst.Len < l.streamed):
 		return contract.Streamed
-	case mapsSrc == mapsDst && idle && dst.Len >= dividedCopy:
-		return dst.Len / 2 &^ 4095
+	case mapsSrc == mapsDst && idle:
+		return half(dst.Len)
 	case mapsDst && !mapsSrc && polling:
 		return 0 // the sender needs no system call
 	}
 	return dst.Len
 }
 
-// streams reports whether the queue is the faster way for n bytes from a peer that is polling.
-func (l *Link) streams(from, n int) bool {
-	return n < l.streamed.anywhere || n < l.streamed.near && !l.far(from)
+// half returns the receiver's share of n bytes that both sides copy.
+func half(n int) int {
+	if n < dividedCopy {
+		return n
+	}
+	return n / 2 &^ 4095
 }
 
-// far reports whether a peer that has just offered a key runs on a distant core. A streamed
-// line then crosses too slowly: it does so twice, to be written and to be read.
-func (l *Link) far(from int) bool {
-	l.gauging.Lock()
-	defer l.gauging.Unlock()
-	p := &l.peers[from]
-	if p.distance.Due() {
-		// A trail that has not been laid again is in this core's cache.
-		if each, mark := l.queues[from].trail.Follow(); mark != p.followed {
-			p.followed = mark
-			p.distance.Note(each >= l.farLine)
-		}
+// Contest implements contract.Contender.
+func (l *Link) Contest(rank int, key []byte, dst contract.Buffer) (*contest.Contest, int) {
+	p := &l.peers[l.index[rank]]
+	if len(key) == allocKey || p.forbidden.Load() || l.heap.holds(&dst) {
+		return nil, 0
 	}
-	return p.distance.Far
+	class := contest.Class(dst.Len)
+	c := p.contests[class]
+	if c == nil {
+		if p.contests == nil {
+			p.contests = map[int]*contest.Contest{}
+		}
+		c = contest.New(dst.Len >= l.streamed, warmLaps*cells*bodySize/dst.Len+1)
+		p.contests[class] = c
+	}
+	return c, half(dst.Len)
 }
 
 // Pull implements contract.Mover.
 func (l *Link) Pull(rank int, key []byte, offset int, dst contract.Buffer) error {
-	err := l.copy(rank, key, offset, dst, false)
-	if len(key) == addressKey && !l.holdsPID(int(l.index[rank])) {
+	if len(key) != addressKey {
+		return l.copyMapped(rank, key, offset, dst, false)
+	}
+	p := &l.peers[l.index[rank]]
+	err := p.copy(binary.LittleEndian.Uint64(key)+uint64(offset), dst.Bytes(), false)
+	if !l.holdsPID(p.index) {
 		return fault.ErrRankGone // its number may belong to another process by now
 	}
 	return err
@@ -84,16 +92,17 @@ func (l *Link) Pull(rank int, key []byte, offset int, dst contract.Buffer) error
 
 // Push implements contract.Mover.
 func (l *Link) Push(rank int, key []byte, offset int, src contract.Buffer) error {
-	if len(key) == addressKey && !l.holdsPID(int(l.index[rank])) {
+	if len(key) != addressKey {
+		return l.copyMapped(rank, key, offset, src, true)
+	}
+	p := &l.peers[l.index[rank]]
+	if !l.holdsPID(p.index) {
 		return fault.ErrRankGone
 	}
-	return l.copy(rank, key, offset, src, true)
+	return p.copy(binary.LittleEndian.Uint64(key)+uint64(offset), src.Bytes(), true)
 }
 
-func (l *Link) copy(rank int, key []byte, offset int, local contract.Buffer, push bool) error {
-	if len(key) == addressKey {
-		return l.peers[l.index[rank]].copy(binary.LittleEndian.Uint64(key)+uint64(offset), local.Bytes(), push)
-	}
+func (l *Link) copyMapped(rank int, key []byte, offset int, local contract.Buffer, push bool) error {
 	remote, err := l.view(key, offset+local.Len)
 	if err != nil {
 		return err

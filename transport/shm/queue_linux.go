@@ -40,8 +40,6 @@ type queue struct {
 	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
 	_      [116]byte
 
-	trail vec.Trail // laid by its owner with each key, for Divide
-
 	cells  [cells]cell
 	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
 }
@@ -57,22 +55,26 @@ const inlineSize = 128 - 8 - contract.HeaderSize
 
 func intent(receiver int, place uint64) uint64 { return uint64(receiver+1)<<48 | place&(1<<48-1) }
 
-// claim returns a place, or false if the queue is full. head is the sender's last
-// sight of q.head.
-func (q *queue) claim(head *uint64, own *status, receiver int) (uint64, bool) {
+// claim returns a place in p's queue, or false if that is full.
+func (p *peer) claim() (uint64, bool) {
 	for {
-		place := q.tail.Load()
-		if int64(place-*head) >= cells {
-			if *head = q.head.Load(); int64(place-*head) >= cells {
-				own.intent = 0
+		place := p.queue.tail.Load()
+		if int64(place-p.head) >= cells {
+			if p.head = p.queue.head.Load(); int64(place-p.head) >= cells {
+				p.link.own.intent = 0
 				return 0, false
 			}
 		}
-		own.intent = intent(receiver, place) // published by the swap
-		if q.tail.CompareAndSwap(place, place+1) {
+		if p.claimAt(place) {
 			return place, true
 		}
 	}
+}
+
+// claimAt tries for a place that has room.
+func (p *peer) claimAt(place uint64) bool {
+	p.link.own.intent = intent(p.index, place) // published by the swap
+	return p.queue.tail.CompareAndSwap(place, place+1)
 }
 
 func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contract.Body) {
@@ -118,6 +120,21 @@ func (q *queue) publish(place uint64, sender, bodyLen int) {
 func (q *queue) filled(place uint64) (uint64, bool) {
 	flag := q.cells[place%cells].flag.Load()
 	return flag, uint32(flag>>32) == uint32(place+1)
+}
+
+func (c *cell) holds(place uint64) bool { return uint32(c.flag.Load()>>32) == uint32(place+1) }
+
+// await reports whether c holds a place, looking up to this many times more.
+func (c *cell) await(place uint64, spins int) bool {
+	for ; !c.holds(place); spins-- {
+		if spins == 0 {
+			return false
+		}
+		if spins%pauseEvery == 1 {
+			vec.Pause()
+		}
+	}
+	return true
 }
 
 // read returns the frame at a filled place.

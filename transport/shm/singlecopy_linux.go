@@ -3,6 +3,7 @@ package shm
 import (
 	"os"
 	"slices"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +29,7 @@ func (p *peer) copy(address uint64, local []byte, push bool) error {
 		var done uintptr
 		var errno unix.Errno
 		if n <= rawCopy {
-			done, _, errno = unix.RawSyscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(&here)), 1, uintptr(unsafe.Pointer(&there)), 1, 0)
+			done, _, errno = syscall.RawSyscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(&here)), 1, uintptr(unsafe.Pointer(&there)), 1, 0)
 		} else {
 			done, _, errno = unix.Syscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(&here)), 1, uintptr(unsafe.Pointer(&there)), 1, 0)
 		}

@@ -7,18 +7,16 @@ import (
 	"github.com/gorun/gorun/internal/machine"
 )
 
-// streamLimits are the lengths below which a message from a sender that is polling goes
-// through the queue, where two copies at the same time beat the kernel's pinning of pages:
-// for a sender nearby, and for one at any distance.
-type streamLimits struct{ near, anywhere int }
-
-var streamedCopy = [...]streamLimits{
-	machine.Intel:   {},
-	machine.Skylake: {96 << 10, 96 << 10},
-	machine.Other:   {near: 256 << 10},
-	machine.Zen3:    {near: 4 << 20},
-	machine.Zen5:    {math.MaxInt, math.MaxInt},
+// streamedCopy is the length below which a message from a sender that is polling goes through
+// the queue, unless a contest says otherwise. Two copies at the same time then beat the
+// kernel's pinning of pages.
+var streamedCopy = [...]int{
+	machine.Intel: 0, machine.Skylake: 96 << 10, machine.Other: 256 << 10, machine.Zen3: 4 << 20, machine.Zen5: math.MaxInt,
 }[machine.Processor()]
+
+// answerEarly says that a cache line takes as long to come back from its poller as a program
+// takes from a receive to its next send. Elsewhere the poller would have it again by then.
+var answerEarly = machine.Processor() == machine.Intel
 
 const (
 	// cells is the depth of a queue: two windows of the usual 64 messages.
@@ -39,6 +37,10 @@ const (
 	// dividedCopy is the length from which a sender that is only waiting copies half.
 	// Below it, asking takes as long as the half.
 	dividedCopy = 16 << 10
+
+	// warmLaps is how often streams go round a queue before they have touched its pages, since
+	// their other frames take cells in between.
+	warmLaps = 4
 
 	// rawCopy is the longest copy between processes that keeps Go's processor, and so
 	// can hold up the collector.

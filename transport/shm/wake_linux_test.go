@@ -17,7 +17,7 @@ func TestAFrameBehindAnUnfilledPlaceStillWakesItsReceiver(t *testing.T) {
 		q, quiet := &slow.queues[0], &contract.Header{Urgency: contract.Quiet}
 		rung := func() bool { return receiver.own.level.Load() == 0 }
 
-		place, _ := q.claim(&slow.peers[0].head, slow.own, 0)
+		place, _ := slow.peers[0].claim()
 		quick.Send(0, &contract.Header{Urgency: urgency}, &contract.Body{})
 		receiver.Arm(urgency)
 		if receiver.Poll(new(diary)) {
@@ -39,7 +39,7 @@ func TestASenderWithoutRoomBehindAnUnfilledPlaceStillWakesTheReceiver(t *testing
 	links := open(t, 3)
 	receiver, slow, starved := links[0], links[1], links[2]
 	q, quiet := &slow.queues[0], &contract.Header{Urgency: contract.Quiet}
-	place, _ := q.claim(&slow.peers[0].head, slow.own, 0)
+	place, _ := slow.peers[0].claim()
 	starved.Arm(contract.Quiet)
 	for starved.Send(0, quiet, &contract.Body{}) == contract.Taken {
 	}
@@ -66,7 +66,7 @@ func TestADepartureIsReportedThoughTheQueueIsNeverEmpty(t *testing.T) {
 func TestADepartureBehindAnUnfilledPlaceIsNotForgotten(t *testing.T) {
 	links := open(t, 3)
 	receiver, slow := links[0], links[2]
-	place, _ := slow.queues[0].claim(&slow.peers[0].head, slow.own, 0)
+	place, _ := slow.peers[0].claim()
 	receiver.Exited(1)
 
 	// The bell and the watcher each wake the receiver once for the departure itself.

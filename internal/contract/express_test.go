@@ -1,0 +1,16 @@
+package contract
+
+import (
+	"math"
+	"testing"
+)
+
+func TestALabelIsTheStartOfItsHeader(t *testing.T) {
+	for _, tag := range []int32{0, 1, math.MaxInt32, -1} {
+		want := Header{Kind: 3, Urgency: Quiet, Tag: tag, Context: 1<<63 + 5, Type: 1<<40 + 7, ID: 11, Len: 13}
+		got := Header{Flags: 1, Urgency: Urgent, ID: want.ID, Len: want.Len}
+		if *got.Label() = NewLabel(want.Kind, tag, want.Context, want.Type); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
