@@ -36,10 +36,10 @@ func steady(kernel, shared time.Duration) func(bool) time.Duration {
 func TestTheFasterWayWinsAndChallengesCostLittle(t *testing.T) {
 	const calls = 200_000
 	for _, fast := range []time.Duration{2 * time.Microsecond, 5 * time.Millisecond} {
-		for _, percent := range []time.Duration{110, 140, 200, 500, 1500} {
+		for _, times := range []float64{1.1, 1.4, 2, 5, 15} {
 			for _, warm := range []int{1, 32, 129} {
 				for _, first := range []bool{false, true} {
-					slow := fast * percent / 100
+					slow := time.Duration(float64(fast) * times)
 					for _, cost := range []func(bool) time.Duration{steady(fast, slow), steady(slow, fast)} {
 						c := New(first, warm)
 						play(c, 1000, cost)
