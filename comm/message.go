@@ -22,7 +22,8 @@ type Status struct{ Source, Tag, Count int }
 // pointers. Up to 4 KiB, it returns without waiting for a receive, while dest's budget for
 // such messages lasts; a longer one may wait.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
-	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && c.context.QuickSend(elem.AsBytes(buf), typ, dest, tag) {
+	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && ctx.Err() == nil &&
+		c.context.QuickSend(elem.AsBytes(buf), typ, dest, tag) {
 		return nil
 	}
 	var o operand
@@ -34,7 +35,7 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
 // and tag [AnyTag]. A longer message gives [ErrTruncated], and one of another element type
 // [ErrMismatch]; either keeps its place, and the Status describes it.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
-	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) {
+	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) && ctx.Err() == nil {
 		if n := c.context.QuickRecv(elem.AsBytes(buf), typ, source, tag); n >= 0 {
 			return Status{source, tag, n / int(size)}, nil
 		}
@@ -70,7 +71,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, source int, src []T,
 // Isend starts a [Send] (MPI_Isend). If ctx ends before the message is matched, it is
 // withdrawn. Any error comes from the request.
 func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request {
-	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) {
+	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && ctx.Err() == nil {
 		if t := c.context.QuickIsend(elem.AsBytes(buf), typ, dest, tag); t != nil {
 			return requestOf(t)
 		}
@@ -83,7 +84,7 @@ func Isend[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) *Request
 // Irecv starts a [Recv] (MPI_Irecv). If ctx ends before a message is matched, it is
 // withdrawn. Any error comes from the request.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) *Request {
-	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) {
+	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) && ctx.Err() == nil {
 		if t := c.context.QuickIrecv(ctx, elem.AsBytes(buf), typ, int(size), source, tag); t != nil {
 			return requestOf(t)
 		}

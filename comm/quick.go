@@ -12,9 +12,9 @@ import (
 
 // quick reports whether a message may try one of the engine's short cuts: its arguments
 // are plainly good, and name one peer and one tag.
+// The caller asks whether ctx has ended, so that this is inlined.
 func (c *Comm) quick(ctx context.Context, typ elem.Type, size uintptr, peer, tag int) bool {
-	return c != nil && uint(peer) < uint(c.quickPeers) && uint(tag) <= engine.MaxTag && typ != 0 && size != 0 &&
-		ctx != nil && ctx.Err() == nil
+	return c != nil && uint(peer) < uint(c.quickPeers) && uint(tag) <= engine.MaxTag && typ != 0 && size != 0 && ctx != nil
 }
 
 // plain fills in p for a collective in host memory, and reports whether its arguments are

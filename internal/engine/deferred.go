@@ -8,7 +8,7 @@ import (
 )
 
 // A short Irecv is only noted at first. If its message is the next to arrive when it is
-// waited for, it is filled straight from the link, and never needs a Request.
+// waited for, or when a later one is started, it is filled straight from the link, and never needs a Request.
 //
 // Nothing but the short cuts knows of such receives: lock posts them, in order, before any
 // other code looks at the engine. Nobody can tell that they were posted late, or that a
@@ -39,30 +39,30 @@ func (c *Context) QuickIrecv(ctx context.Context, buf []byte, typ elem.Type, siz
 	if max(len(buf), size) > contract.MinBody {
 		return nil
 	}
-	if ctx.Done() == nil {
-		ctx = nil
-	}
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	e.mu.Lock()
-	if len(buf) <= takenAtOnce && c.takesNext(p) && (len(e.deferred) == 0 || e.catchUp()) {
-		if n := p.lane.Take(c.label(typ, tag), buf, 0); n >= 0 {
-			t = e.newTicket()
-			t.source, t.tag, t.count = int32(rank), int32(tag), int(uint32(n)/uint32(size))
-			e.progress++
-			e.repay(p, n)
-			e.leave()
-			return t
-		}
+	n := contract.NoFrame
+	if e.mu.Lock(); len(buf) <= takenAtOnce && c.takesNext(p) && (len(e.deferred) == 0 || e.catchUp()) {
+		n = p.lane.Take(c.label(typ, tag), buf, 0)
 	}
-	if len(e.deferred) < maxDeferred && c.boxes[0].arrived.first == nil && !c.troubled.Load() && !c.lacks(p) && !p.capped {
+	switch {
+	case n >= 0:
+		t = e.newTicket()
+		t.source, t.tag, t.count = int32(rank), int32(tag), int(uint32(n)/uint32(size))
+		e.progress++
+		e.repay(p, n)
+	case len(e.deferred) < maxDeferred && c.boxes[0].arrived.first == nil && !c.troubled.Load() && !c.lacks(p) && !p.capped:
+		if ctx.Done() == nil {
+			ctx = nil
+		}
 		t = e.newTicket()
 		t.context, t.request, t.source, t.tag = c, unposted, int32(rank), int32(tag)
 		e.deferred = append(e.deferred, deferred{})
 		d := &e.deferred[len(e.deferred)-1]
 		d.ticket, d.ctx, d.peer, d.buf, d.typ, d.size = t, ctx, p, buf, typ, uint32(size)
 	}
-	e.leave()
+	e.settleCredit()
+	e.mu.Unlock()
 	return t
 }
 

@@ -77,33 +77,27 @@ func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 		return contract.OtherFrame
 	}
 	// The first moments of the wait hold the lock, so that taking it does not delay the message.
-	n := c.quickRecv(p, buf, c.label(typ, tag), min(e.quickSpins, lockedSpins))
-	if n == contract.NoFrame && p.lane.Await(e.quickSpins) {
-		return c.quickRecv(p, buf, c.label(typ, tag), 0)
+	for spins, last := min(e.quickSpins, lockedSpins), false; ; spins, last = 0, true {
+		n := contract.OtherFrame
+		if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) && !p.offersFor(len(buf)) {
+			n = p.lane.Take(c.label(typ, tag), buf, spins)
+		}
+		if n >= 0 {
+			e.progress++
+			e.repay(p, n)
+			e.settleCredit()
+		}
+		if e.mu.Unlock(); n != contract.NoFrame || last || !p.lane.Await(e.quickSpins) {
+			return n
+		}
 	}
-	return n
 }
 
-func (c *Context) quickRecv(p *peer, buf []byte, label contract.Label, spins int) int {
-	e, n := c.e, contract.OtherFrame
-	if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) && !p.offersFor(len(buf)) {
-		n = p.lane.Take(label, buf, spins)
-	}
-	if n >= 0 {
-		e.progress++
-		e.repay(p, n)
-	}
-	e.leave()
-	return n
-}
-
-// leave is unlock for a short cut, which has changed nothing that needs progress unless a
-// link has refused its credit.
-func (e *Engine) leave() {
+// settleCredit is all that a short cut needs of unlock: a link may have refused its credit.
+func (e *Engine) settleCredit() {
 	if e.unflushed {
 		e.settle()
 	}
-	e.mu.Unlock()
 }
 
 // offersFor reports whether the message for a buffer of n bytes is likely to be an offer. Its
