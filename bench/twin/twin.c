@@ -24,6 +24,7 @@ enum {
 	SAMPLES_PER_BUDGET = 8,
 	WARM_CALLS = 256,
 	WARM_BYTES = 24 << 20,
+	LEAST_WARM_CALLS = 3,
 	COMPUTE_STEPS = 20000000,
 	IDLE_SECONDS = 1,
 };
@@ -217,11 +218,19 @@ static int ascending(const void *a, const void *b) {
 	return (x > y) - (x < y);
 }
 
+/* Returns the time of its last call. It ends early if even its fastest took the whole budget. */
+static int64_t warm_up(const struct loop *l) {
+	int64_t took = sample(l, 1), fastest = took;
+	for (int i = 1; i < WARM_CALLS && (i + 1L) * l->bytes <= WARM_BYTES && (i < LEAST_WARM_CALLS || fastest < l->budget); i++) {
+		took = sample(l, 1);
+		fastest = took < fastest ? took : fastest;
+	}
+	return took;
+}
+
 static double timing(const struct loop *l, double quantile, bool stepped) {
 	static int64_t samples[MAX_SAMPLES];
-	int64_t took = sample(l, 1);
-	for (int i = 0; i < WARM_CALLS && (i + 1L) * l->bytes <= WARM_BYTES && took < l->budget; i++)
-		took = sample(l, 1);
+	int64_t took = warm_up(l);
 	int64_t deadline = last_end + l->budget;
 	int calls = 1, n = 0;
 	while (!stepped && 2 * took < l->budget / SAMPLES_PER_BUDGET)

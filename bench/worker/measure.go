@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -76,15 +77,19 @@ func (w *worker) sample(calls int) (time.Duration, error) {
 	return time.Duration(w.extremes[0] + w.extremes[1]), err
 }
 
-// warmUps is how many calls follow the first before any is timed.
-func warmUps(bytes int) int { return min(warmCalls, warmBytes/max(bytes, 1)) }
+// warmUp returns the time of its last call. It ends early if even its fastest took the whole budget.
+func (w *worker) warmUp() (took time.Duration, err error) {
+	calls, fastest := max(min(warmCalls, warmBytes/max(w.loop.Bytes, 1)), 1), time.Duration(math.MaxInt64)
+	for i := 0; err == nil && i < calls && (i < leastWarmCalls || fastest < w.loop.Budget); i++ {
+		took, err = w.sample(1)
+		fastest = min(fastest, took)
+	}
+	return took, err
+}
 
 func (w *worker) timing(quantile float64, stepped bool) (float64, error) {
 	budget := w.loop.Budget
-	took, err := w.sample(1)
-	for i := 0; err == nil && i < warmUps(w.loop.Bytes) && took < budget; i++ {
-		took, err = w.sample(1)
-	}
+	took, err := w.warmUp()
 	deadline, calls := w.lastEnd+int64(budget), 1
 	for err == nil && !stepped && 2*took < budget/samplesPerBudget {
 		calls *= 2

@@ -28,6 +28,8 @@ const (
 	warmCalls = 256
 	// Longer calls get only as many as move this much.
 	warmBytes = 24 << 20
+	// The first calls may be slow only for their page faults.
+	leastWarmCalls = 3
 
 	// Some tens of milliseconds: longer than the transfers that it should hide.
 	computeSteps = 20_000_000
