@@ -21,8 +21,9 @@ type class struct {
 
 // entrant is a rank's side of a contest.
 type entrant struct {
-	*contest.Contest
-	stints []stint // of this heat
+	*contest.Contest // nil if there is none
+	class            class
+	stints           []stint // of this heat
 }
 
 // stint is when a call began and ended on a rank, by the host's clock.
@@ -30,20 +31,19 @@ type stint struct{ began, ended, length int64 }
 
 // unstaged runs a call that is long enough for keys.
 func (g *Group) unstaged(ctx context.Context, call *Call) error {
-	e, moves := g.entrant(call)
-	var began int64
-	if e != nil && e.Timed() {
+	e, began := g.entrant(call), int64(0)
+	if e.Contest != nil && e.Timed() {
 		began = time.Now().UnixNano()
 	}
 	how, err := undone, error(nil)
 	if !overwritesInput(call) {
-		how, err = g.direct(ctx, call, moves)
+		how, err = g.direct(ctx, call, e.Contest != nil && e.Kernel)
 	}
 	if how == undone && err == nil {
 		err = g.staged(ctx, call)
 	}
 	switch {
-	case err != nil || e == nil || how == byMapping:
+	case err != nil || e.Contest == nil || how == byMapping:
 	case !e.Timed():
 		e.Pass()
 	default:
@@ -54,35 +54,44 @@ func (g *Group) unstaged(ctx context.Context, call *Call) error {
 	return err
 }
 
-// entrant returns whether the kernel is to copy a call, and its contest if it has one.
-func (g *Group) entrant(call *Call) (e *entrant, moves bool) {
-	t, n, each := g.Table, len(g.local.ranks), call.Unit
-	oneReader := call.split() || call.Shape == collective.Gather || n == 2
-	switch call.Shape {
+// entrant returns this rank's side of a call's contest.
+func (g *Group) entrant(call *Call) *entrant {
+	c := class{call.Shape, uint8(contest.Class(call.Unit))}
+	if g.entered != nil && g.entered.class == c {
+		return g.entered
+	}
+	if g.entered = g.entrants[c]; g.entered == nil {
+		if g.entrants == nil {
+			g.entrants = map[class]*entrant{}
+		}
+		g.entered = &entrant{class: c, Contest: g.newContest(c)}
+		g.entrants[c] = g.entered
+	}
+	return g.entered
+}
+
+// newContest returns nil for calls that are always staged. It knows only their class, since
+// the call that makes it may be one on which the ranks disagree.
+func (g *Group) newContest(c class) *contest.Contest {
+	t, n, least := g.Table, len(g.local.ranks), Call{Shape: c.shape, Unit: 1 << (c.length - 1)}
+	each, moves := least.Unit, false
+	switch c.shape {
 	case collective.Scan, collective.Exscan:
-		return nil, false
+		return nil
 	case collective.Reduce, collective.Allreduce, collective.ReduceScatter:
 		each /= n
-		moves = (call.Shape == collective.Reduce && n <= t.movedReduce || call.Shape == collective.Allreduce && n <= t.movedAllreduce) &&
-			each >= t.movedShare && !g.streams(call.Unit, 1)
+		moves = (c.shape == collective.Reduce && n <= t.movedReduce || c.shape == collective.Allreduce && n <= t.movedAllreduce) &&
+			each >= t.movedShare && !g.streams(least.Unit, 1)
 	default:
+		oneReader := least.split() || c.shape == collective.Gather || n == 2
 		moves = oneReader && each >= t.movedPart && each <= t.longestPart
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
-	if !moves && (each < n*t.contested || call.Shape == collective.Bcast && n > 2) {
-		return nil, false
+	if !moves && (each < n*t.contested || c.shape == collective.Bcast && n > 2) {
+		return nil
 	}
-	c := class{call.Shape, uint8(contest.Class(call.Unit))}
-	if g.entered == nil || g.lastClass != c {
-		if g.entered, g.lastClass = g.entrants[c], c; g.entered == nil {
-			g.entered = &entrant{contest.New(moves, min(2*t.places, t.lap/call.Unit+1)), make([]stint, 0, contest.Heat)}
-			if g.entrants == nil {
-				g.entrants = map[class]*entrant{}
-			}
-			g.entrants[c] = g.entered
-		}
-	}
-	return g.entered, g.entered.Kernel
+	lap := min(2*t.places, t.lap/least.input(n)+1) // the calls that go round scratch memory
+	return contest.New(moves, lap, lap)
 }
 
 // pool ends a heat. A call took from its last rank's start to its last rank's end, which leaves

@@ -74,8 +74,7 @@ type Group struct {
 	team       *team.Team                        // opened by the first collective
 	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
 	entrants   map[class]*entrant
-	entered    *entrant // the last one used, of lastClass
-	lastClass  class
+	entered    *entrant // the last one used
 	held       held
 	noted      [2]int // how much Quick has shown in each note, since it took its lines back
 	cursors    [2]int // where the last step in each half of scratch memory ended

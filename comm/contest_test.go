@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/gorun/gorun/coll"
@@ -62,6 +63,24 @@ func TestBothWaysAreTriedAndGiveTheSame(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+// The lengths are of one class, and on either side of a threshold of the shrunk table.
+func TestAMismatchStartsNoRankOffDifferently(t *testing.T) {
+	const ranks, short, long = 3, 75, 125
+	s := settings.Named(t, "heap-shrunk")
+	s.Run(t, s.Plan(t, ranks), func(ctx context.Context, c *comm.Comm) error {
+		dst, src := make([]int32, long), slices.Repeat([]int32{1}, long)
+		if n := min(short+c.Rank()*long, long); !errors.Is(comm.Allreduce(ctx, c, dst[:n], src[:n], comm.Sum), comm.ErrMismatch) {
+			t.Error("different lengths were accepted")
+		}
+		for range 60 {
+			clear(dst)
+			ok(comm.Allreduce(ctx, c, dst, src, comm.Sum))
+			same("the sum", dst, slices.Repeat([]int32{ranks}, long))
+		}
+		return nil
+	})
 }
 
 // countingContender counts the messages that the kernel copies.

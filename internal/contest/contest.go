@@ -41,7 +41,7 @@ type Contest struct {
 
 	challenged bool // that way is not the holder
 	rest       int  // calls until the next heat
-	warm       int  // calls that shared memory makes before it is worth timing
+	cold, warm int  // calls that shared memory makes before its first heat, and before later challenges
 	due        int  // calls until the next challenge
 	period     int
 
@@ -55,14 +55,13 @@ type Contest struct {
 // Class returns a number that lengths within a factor of two share.
 func Class(length int) int { return bits.Len(uint(length)) }
 
-// New returns a contest that starts with the given way. Shared memory takes warm calls to get
-// round its pages.
-func New(kernel bool, warm int) *Contest {
-	c := &Contest{Kernel: kernel, rest: Heat, warm: warm}
-	if !kernel {
-		c.rest = max(Heat, warm)
+// New returns a contest that starts with the given way. Shared memory takes cold calls to touch
+// its pages, and after a pause warm calls to reach its pace.
+func New(kernel bool, cold, warm int) *Contest {
+	if kernel {
+		return &Contest{Kernel: true, rest: Heat, cold: cold, warm: warm}
 	}
-	return c
+	return &Contest{rest: max(Heat, cold), warm: warm}
 }
 
 // Timed reports whether the next call is for Note. Otherwise it is for Pass.
@@ -90,7 +89,7 @@ func (c *Contest) Note(took time.Duration, length int) {
 }
 
 func (c *Contest) challenge() {
-	c.rest = c.lead()
+	c.rest, c.cold = max(c.lead(), c.cold), 0
 	c.Kernel, c.challenged = !c.Kernel, true
 }
 

@@ -41,7 +41,7 @@ func TestTheFasterWayWinsAndChallengesCostLittle(t *testing.T) {
 				for _, first := range []bool{false, true} {
 					slow := time.Duration(float64(fast) * times)
 					for _, cost := range []func(bool) time.Duration{steady(fast, slow), steady(slow, fast)} {
-						c := New(first, warm)
+						c := New(first, warm, warm)
 						play(c, 1000, cost)
 						if total, _ := play(c, calls, cost); total > calls*fast*101/100 {
 							t.Errorf("%v against %v, warm after %d, kernel first %v: %v a call", cost(true), cost(false), warm, first, total/calls)
@@ -56,7 +56,7 @@ func TestTheFasterWayWinsAndChallengesCostLittle(t *testing.T) {
 func TestAHolderThatFallsBehindIsSoonReplaced(t *testing.T) {
 	const us = time.Microsecond
 	for before := 10_000; before < 10_100; before++ {
-		c := New(true, 16)
+		c := New(true, 16, 16)
 		play(c, before, steady(50*us, 70*us))
 		if _, byKernel := play(c, 100, steady(90*us, 70*us)); byKernel > 4*Heat {
 			t.Fatalf("after %d calls, the kernel made %d more once it was slower", before, byKernel)
@@ -66,7 +66,7 @@ func TestAHolderThatFallsBehindIsSoonReplaced(t *testing.T) {
 
 func TestARivalThatImprovesIsFoundOut(t *testing.T) {
 	const us = time.Microsecond
-	c := New(false, 16)
+	c := New(false, 16, 16)
 	play(c, 10_000, steady(90*us, 70*us))
 	if _, byKernel := play(c, 10_000, steady(50*us, 70*us)); byKernel < 8000 {
 		t.Errorf("the kernel made only %d of the calls after it became faster", byKernel)
@@ -77,7 +77,7 @@ func TestSharedMemoryIsNotJudgedByItsPageFaults(t *testing.T) {
 	const warm, us = 20, time.Microsecond
 	for _, first := range []bool{false, true} {
 		faults := warm
-		_, byKernel := play(New(first, warm), 200, func(kernel bool) time.Duration {
+		_, byKernel := play(New(first, warm, 1), 200, func(kernel bool) time.Duration {
 			if kernel {
 				return 10 * us
 			}
@@ -95,7 +95,7 @@ func TestSharedMemoryIsNotJudgedByItsPageFaults(t *testing.T) {
 func TestInterruptionsDoNotDecide(t *testing.T) {
 	const calls, us = 100_000, time.Microsecond
 	random := rand.New(rand.NewPCG(1, 2))
-	_, byKernel := play(New(true, 16), calls, func(kernel bool) time.Duration {
+	_, byKernel := play(New(true, 16, 16), calls, func(kernel bool) time.Duration {
 		took := steady(50*us, 70*us)(kernel) + time.Duration(random.Int64N(int64(5*us)))
 		if random.IntN(100) == 0 {
 			took += 4 * time.Millisecond
@@ -109,7 +109,7 @@ func TestInterruptionsDoNotDecide(t *testing.T) {
 
 // Ranks pool their times only after a heat, and rely on this.
 func TestNothingChangesWithinAHeat(t *testing.T) {
-	random, c := rand.New(rand.NewPCG(3, 4)), New(true, 3)
+	random, c := rand.New(rand.NewPCG(3, 4)), New(true, 3, 3)
 	for range 10_000 {
 		for !c.Timed() {
 			c.Pass()

@@ -71,7 +71,7 @@ func (l *Link) Contest(rank int, key []byte, dst contract.Buffer) (*contest.Cont
 		if p.contests == nil {
 			p.contests = map[int]*contest.Contest{}
 		}
-		c = contest.New(dst.Len >= l.streamed, warmLaps*cells*bodySize/dst.Len+1)
+		c = contest.New(dst.Len >= l.streamed, warmLaps*cells*bodySize/dst.Len+1, 1)
 		p.contests[class] = c
 	}
 	return c, half(dst.Len)
