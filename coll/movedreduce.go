@@ -37,6 +37,9 @@ func (g *Group) movedShare(call *Call, member int) (lo, hi int) {
 	}
 	if call.Shape == collective.Reduce && n == 2 { // the root has half the copies to make for each byte
 		_, cut := share(call.Unit, 3, 0)
+		if call.Unit < g.Table.firstPiece { // not worth two more system calls
+			cut = 0
+		}
 		if member == call.Root {
 			return cut, call.Unit
 		}

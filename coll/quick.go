@@ -92,8 +92,8 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 	if p.Verb == collective.Allreduce && g.sharesNotes(p.Unit) {
 		return g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src, start)
 	}
-	// While many notes are folded, there is time to get ready for the next call.
-	early := len(notes) > 2 && start == thirdLine
+	// Taking the next note back first gains a crossing, unless it holds up the reading of this one.
+	early := len(notes) > 2 && start == thirdLine || len(notes) == 2 && start < secondLine
 	if early {
 		g.ownNote(start + len(p.Src))
 	}

@@ -10,7 +10,7 @@ func (l *Link) Lane(rank int) contract.Lane { return &l.peers[l.index[rank]] }
 
 // Prepare implements contract.Lane. The receiver is polling the cell, and it takes about as
 // long to get its line back as to check the call and take the lock.
-func (p *peer) Prepare() { vec.Own(p.queue.cells[p.next.Load()%cells].inline[:1]) }
+func (p *peer) Prepare() { vec.Own(p.queue.cells[p.queue.tail.Load()%cells].inline[:1]) }
 
 // Put implements contract.Lane.
 func (p *peer) Put(label contract.Label, body []byte) bool {
@@ -43,10 +43,10 @@ func (p *peer) follow(place uint64, n int) {
 		p.link.ring(p.index, urgency)
 	}
 	// Only a queue's one busy sender can tell that the next place will be its own too.
-	if n > inlineSize && place == p.next.Load() && int64(place+1-p.head) < cells {
+	if n > inlineSize && place == p.next && int64(place+1-p.head) < cells {
 		vec.Own(q.bodies[(place+1)%cells][:n])
 	}
-	vec.Publish(&p.next, place+1)
+	p.next, p.asked = place+1, true
 }
 
 // Await implements contract.Lane.
@@ -64,8 +64,8 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 		if !c.await(place, spins) {
 			return contract.NoFrame
 		}
-		if answerEarly && p.answered != p.next.Load() { // the two take turns, so an answer is likely
-			p.answered = p.next.Load()
+		if answerEarly && p.asked { // the two take turns, so an answer is likely
+			p.asked = false
 			p.Prepare()
 		}
 	}

@@ -55,14 +55,14 @@ type peer struct {
 	status    *status
 	rank, pid int
 	bell      int
-	head      uint64        // our last sight of its queue's
-	next      atomic.Uint64 // the place after the last that Put has filled
-	answered  uint64        // next, when Take last waited for it
-	refusals  int           // in a row
-	blocked   bool          // in Link.blocked
-	noticed   bool          // in Link.leaving, or reported
-	reported  bool          // as lost
-	forbidden atomic.Bool   // the kernel refuses a copy between the two processes
+	head      uint64      // our last sight of its queue's
+	next      uint64      // the place after the last that Put has filled
+	asked     bool        // Put has run since Take last waited
+	refusals  int         // in a row
+	blocked   bool        // in Link.blocked
+	noticed   bool        // in Link.leaving, or reported
+	reported  bool        // as lost
+	forbidden atomic.Bool // the kernel refuses a copy between the two processes
 
 	contests map[int]*contest.Contest // for its messages, by class
 
