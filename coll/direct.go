@@ -5,8 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
@@ -16,31 +14,6 @@ import (
 // Where a host's ranks can reach each other's buffers, they open with keys, work on
 // the buffers where they lie, and meet again to say how that went. This serves host and
 // device memory alike.
-
-// key is what a rank offers in that opening. A key is empty if the rank has no such buffer.
-type key struct {
-	src, dst []byte
-	inPlace  bool // the buffers overlap
-	worker   int  // the rank that does this one's work
-}
-
-// offer starts the body of its note, and the keys follow at their dataStart.
-type offer struct {
-	srcLen, dstLen uint8 // of the keys
-	inPlace        bool
-	again          bool // the rank holds this call, with the same keys of its own
-}
-
-const offerSize = int(unsafe.Sizeof(offer{}))
-
-func offerOf(note []byte, call *Call) *offer {
-	return (*offer)(unsafe.Pointer(&note[call.bodyStart():][:offerSize][0]))
-}
-
-func (o *offer) keys(note []byte, call *Call) []byte {
-	n := int(o.srcLen) + int(o.dstLen)
-	return note[dataStart(call.bodyStart()+offerSize, n):][:n]
-}
 
 // outcome says how direct has run a call. It is the same on every rank.
 type outcome uint8
@@ -124,46 +97,6 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 		return byMoves.when(g.reduceMoved(ctx, call))
 	}
 	return byMoves.when(g.settle(g.move(call)))
-}
-
-func mappable(mapper contract.Mapper, key []byte) bool {
-	_, ok := mapper.Site(key)
-	return ok
-}
-
-// readKeys fills scratch.keys from the notes, and reports whether all can be mapped. This
-// rank's note may have moved to a reader's cache, so its offer and keys are passed.
-func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own *[2][]byte) bool {
-	s, n := &g.scratch, len(g.local.ranks)
-	s.keys, s.sites, s.text = slices.Grow(s.keys[:0], n)[:n], s.sites[:0], s.text[:0]
-	all := true
-	for member, note := range g.team.Notes() {
-		// The keys are copied, since they are needed after further meetings.
-		o, at := offered, len(s.text)
-		if member == g.local.self {
-			s.text = append(append(s.text, own[0]...), own[1]...)
-		} else {
-			o = *offerOf(note, call)
-			s.text = append(s.text, o.keys(note, call)...)
-		}
-		k, srcLen, dstLen := &s.keys[member], int(o.srcLen), int(o.dstLen)
-		k.src, k.dst, k.inPlace, k.worker = s.text[at:at+srcLen], s.text[at+srcLen:], o.inPlace, member
-		var site uint64
-		ok := true
-		if dstLen > 0 {
-			site, ok = mapper.Site(k.dst)
-		}
-		if all = all && ok; srcLen > 0 {
-			site, ok = mapper.Site(k.src)
-		}
-		if all = all && ok; site != 0 {
-			if first := slices.Index(s.sites, site); first >= 0 {
-				k.worker = first
-			}
-		}
-		s.sites = append(s.sites, site)
-	}
-	return all
 }
 
 // settle meets to tell how each rank's work went. It reports whether all of it is done.

@@ -1,42 +1,12 @@
 package coll
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 )
-
-// held says what call scratch.keys are of, since a program's next is likely to name the same
-// buffers. In host memory their mappings are kept too. A GPU's are not: its owner's Free waits for them.
-type held struct {
-	mapper contract.Mapper // nil if there is no such call
-	mapped bool            // scratch.buffers has all that it needs
-	terms  terms
-	shape  collective.Verb
-	device bool
-	dstLen int
-}
-
-// holds reports whether a call with these keys of this rank's own is the one held, as far as
-// this rank can tell.
-func (g *Group) holds(call *Call, src, dst []byte) bool {
-	h := &g.held
-	return h.mapper != nil && h.terms == call.terms() && h.shape == call.Shape && h.device == call.onDevice() && h.dstLen == call.Dst.Len &&
-		bytes.Equal(src, g.scratch.keys[g.local.self].src) && bytes.Equal(dst, g.scratch.keys[g.local.self].dst)
-}
-
-// allAgain reports whether the other ranks have said so too.
-func (g *Group) allAgain(call *Call) bool {
-	for member, note := range g.team.Notes() {
-		if member != g.local.self && !offerOf(note, call).again {
-			return false
-		}
-	}
-	return true
-}
 
 // mapped runs the call that is held, on buffers that can all be mapped.
 func (g *Group) mapped(call *Call) (bool, error) {
