@@ -8,7 +8,8 @@ import (
 )
 
 // A short Irecv is only noted at first. If its message is the next to arrive when it is
-// waited for, or when a later one is started, it is filled straight from the link, and never needs a Request.
+// waited for, or when a later one is started, it is filled straight from the link, and never
+// needs a Request.
 //
 // Nothing but the short cuts knows of such receives: lock posts them, in order, before any
 // other code looks at the engine. Nobody can tell that they were posted late, or that a

@@ -70,10 +70,7 @@ func (table *transferTable) find(p *peer, id uint64) *transfer {
 	return nil
 }
 
-// only reports whether t is the only transfer, and none has begun since.
-func (table *transferTable) only(t *transfer) bool {
-	return len(table.slots)-len(table.vacant) == 1 && uint32(t.id>>32) == uint32(table.count)
-}
+func (table *transferTable) size() int { return len(table.slots) - len(table.vacant) }
 
 func (table *transferTable) remove(t *transfer) {
 	table.slots[uint32(t.id)] = nil
@@ -96,7 +93,7 @@ func (e *Engine) conclude(t *transfer) {
 	if err == nil && r.buffer.Space != nil {
 		e.paths.count(t.staged)
 	}
-	if t.contest != nil && err == nil && e.transfers.only(t) {
+	if t.contest != nil && err == nil {
 		t.contest.Note(time.Since(epoch)-t.began, t.size)
 	}
 	if t.exposer != nil {
@@ -177,7 +174,7 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 // but its way.
 func (e *Engine) divide(t *transfer, mover contract.Mover, key []byte, idle bool) int {
 	buffer := &t.request.buffer
-	if contender, ok := mover.(contract.Contender); ok && idle && !e.background && e.transfers.only(t) {
+	if contender, ok := mover.(contract.Contender); ok && idle && !e.background && e.transfers.size() == 1 {
 		if c, share := contender.Contest(t.peer.rank, key, *buffer); c != nil {
 			if c.Timed() {
 				t.contest, t.began = c, time.Since(epoch)
