@@ -74,7 +74,8 @@ func (g *Group) entrant(call *Call) *entrant {
 // the call that makes it may be one on which the ranks disagree.
 func (g *Group) newContest(c class) *contest.Contest {
 	t, n, least := g.Table, len(g.local.ranks), Call{Shape: c.shape, Unit: 1 << (c.length - 1)}
-	each, moves := least.Unit, false
+	each := least.Unit
+	var moves bool
 	switch c.shape {
 	case collective.Scan, collective.Exscan:
 		return nil
