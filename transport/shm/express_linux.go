@@ -15,7 +15,7 @@ func (p *peer) Prepare() { vec.Own(p.queue.cells[p.queue.tail.Load()%cells].inli
 // Put implements contract.Lane.
 func (p *peer) Put(label contract.Label, body []byte) bool {
 	q, place := p.queue, p.queue.tail.Load()
-	if int64(place-p.head) >= cells || !p.claimAt(place) {
+	if int64(place-p.head) >= cells || !p.claimAt(place) { // claim's first try, without the call
 		var ok bool
 		if place, ok = p.claim(); !ok {
 			return false

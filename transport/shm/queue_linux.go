@@ -119,10 +119,12 @@ func (q *queue) publish(place uint64, sender, bodyLen int) {
 // filled returns the flag of a place, and whether its sender has stored it.
 func (q *queue) filled(place uint64) (uint64, bool) {
 	flag := q.cells[place%cells].flag.Load()
-	return flag, uint32(flag>>32) == uint32(place+1)
+	return flag, names(flag, place)
 }
 
-func (c *cell) holds(place uint64) bool { return uint32(c.flag.Load()>>32) == uint32(place+1) }
+func names(flag, place uint64) bool { return uint32(flag>>32) == uint32(place+1) }
+
+func (c *cell) holds(place uint64) bool { return names(c.flag.Load(), place) }
 
 // await reports whether c holds a place, looking up to this many times more.
 func (c *cell) await(place uint64, spins int) bool {
