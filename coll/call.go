@@ -38,7 +38,7 @@ func (c *Call) fromRoot() bool { return c.Shape == collective.Bcast || c.Shape =
 func (c *Call) toRoot() bool   { return c.Shape == collective.Gather || c.Shape == collective.Reduce }
 
 // split says that Src has a part for each rank, and joined that Dst has one from each.
-func (c *Call) split() bool { return c.Shape == collective.Scatter || c.Shape == collective.Alltoall }
+func (c *Call) split() bool { return splits(c.Shape) }
 func (c *Call) joined() bool {
 	return c.Shape == collective.Gather || c.Shape == collective.Allgather || c.Shape == collective.Alltoall
 }
@@ -67,12 +67,16 @@ func (c *Call) offsets(from, to int) (src, dst int) {
 	return src, dst
 }
 
-// input returns the length of a Src among n ranks.
-func (c *Call) input(n int) int {
-	if c.split() {
-		return c.Unit * n
+func splits(shape collective.Verb) bool {
+	return shape == collective.Scatter || shape == collective.Alltoall
+}
+
+// srcLength returns the length of a Src among n ranks.
+func srcLength(shape collective.Verb, unit, n int) int {
+	if splits(shape) {
+		return unit * n
 	}
-	return c.Unit
+	return unit
 }
 
 // inputs returns how many of n ranks, from the first, go into a rank's result.

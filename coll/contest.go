@@ -29,8 +29,11 @@ type entrant struct {
 // stint is when a call began and ended on a rank, by the host's clock.
 type stint struct{ began, ended, length int64 }
 
-// unstaged runs a call that is long enough for keys.
-func (g *Group) unstaged(ctx context.Context, call *Call) error {
+// byTeam runs a call among the ranks of a host that share memory.
+func (g *Group) byTeam(ctx context.Context, call *Call) error {
+	if call.Unit < g.Table.mapped {
+		return g.staged(ctx, call)
+	}
 	e, began := g.entrant(call), int64(0)
 	if e.Contest != nil && e.Timed() {
 		began = time.Now().UnixNano()
@@ -73,8 +76,8 @@ func (g *Group) entrant(call *Call) *entrant {
 // newContest returns nil for calls that are always staged. It knows only their class, since
 // the call that makes it may be one on which the ranks disagree.
 func (g *Group) newContest(c class) *contest.Contest {
-	t, n, least := g.Table, len(g.local.ranks), Call{Shape: c.shape, Unit: 1 << (c.length - 1)}
-	each := least.Unit
+	t, n, least := g.Table, len(g.local.ranks), 1<<(c.length-1)
+	each := least
 	var moves bool
 	switch c.shape {
 	case collective.Scan, collective.Exscan:
@@ -82,16 +85,16 @@ func (g *Group) newContest(c class) *contest.Contest {
 	case collective.Reduce, collective.Allreduce, collective.ReduceScatter:
 		each /= n
 		moves = (c.shape == collective.Reduce && n <= t.movedReduce || c.shape == collective.Allreduce && n <= t.movedAllreduce) &&
-			each >= t.movedShare && !g.streams(least.Unit, 1)
+			each >= t.movedShare && !g.streams(least, 1)
 	default:
-		oneReader := least.split() || c.shape == collective.Gather || n == 2
+		oneReader := splits(c.shape) || c.shape == collective.Gather || n == 2
 		moves = oneReader && each >= t.movedPart && each <= t.longestPart
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
 	if !moves && (each < n*t.contested || c.shape == collective.Bcast && n > 2) {
 		return nil
 	}
-	lap := min(2*t.places, t.lap/least.input(n)+1) // the calls that go round scratch memory
+	lap := min(2*t.places, t.lap/srcLength(c.shape, least, n)+1) // the calls that go round scratch memory
 	return contest.New(moves, lap, lap)
 }
 

@@ -182,10 +182,8 @@ func (g *Group) withinHost(ctx context.Context, call *Call) error {
 		return g.alone(call)
 	case g.team == nil:
 		return g.byMessages(ctx, call)
-	case call.Unit < g.Table.mapped:
-		return g.staged(ctx, call)
 	}
-	return g.unstaged(ctx, call)
+	return g.byTeam(ctx, call)
 }
 
 // alone is any collective of one rank.

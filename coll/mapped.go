@@ -66,10 +66,7 @@ func (g *Group) workMapped(call *Call) (bool, error) {
 // lengths returns how long a rank's source and destination are.
 func (g *Group) lengths(call *Call, member int) (src, dst int) {
 	lo, hi := g.result(call, member)
-	src, dst = call.Unit, hi-lo
-	if call.split() {
-		src *= len(g.local.ranks)
-	}
+	src, dst = srcLength(call.Shape, call.Unit, len(g.local.ranks)), hi-lo
 	if call.joined() {
 		dst *= len(g.local.ranks)
 	}

@@ -33,7 +33,7 @@ const (
 // noteRoom is the most data that a note holds.
 const noteRoom = team.NoteSize - thirdLine
 
-// bodyStart is where a call's keys start in a note, and its data if that travels as a message.
+// bodyStart is where the body of a call's note starts. In shared memory, see also dataStart.
 func (c *Call) bodyStart() int {
 	if c.Shape == collective.ReduceScatter {
 		return termsSize + partSize

@@ -55,20 +55,13 @@ func (g *Group) Quick(ctx context.Context, p *Plain) error {
 	} else if p.Unit >= below {
 		// After a system call each return is mispredicted, so few calls lie in between.
 		call := p.call()
-		if p.Unit < g.Table.mapped {
-			return g.staged(ctx, &call)
-		}
-		return g.unstaged(ctx, &call)
+		return g.byTeam(ctx, &call)
 	}
-	note, start, length := g.team.Note(), termsSize, p.Unit
-	switch p.Verb {
-	case collective.ReduceScatter:
+	note, start := g.team.Note(), termsSize
+	if p.Verb == collective.ReduceScatter {
 		start += partSize
-	case collective.Scatter, collective.Alltoall:
-		length *= len(g.local.ranks)
-	default:
 	}
-	if start = dataStart(start, length); len(p.Src) > 0 {
+	if start = dataStart(start, srcLength(p.Verb, p.Unit, len(g.local.ranks))); len(p.Src) > 0 {
 		contract.CopySmall(note[start:], p.Src)
 	}
 	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()

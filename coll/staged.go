@@ -50,7 +50,7 @@ func (s *stage) cut(length, limit int) {
 }
 
 // fitsNote reports whether a rank's whole input does.
-func fitsNote(call *Call, ranks int) bool { return call.input(ranks) <= noteRoom }
+func fitsNote(call *Call, ranks int) bool { return srcLength(call.Shape, call.Unit, ranks) <= noteRoom }
 
 // staged runs a call through shared memory. If some ranks have offered another way,
 // all open again.
@@ -58,7 +58,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
 	room := min(g.Table.piece, len(g.team.Scratch()))
 	shared := min(max(room, n*g.Table.leastShare), len(g.team.Scratch()))
-	method, inNote := wholeInputs, dataStart(call.bodyStart(), call.input(n))
+	method, inNote := wholeInputs, dataStart(call.bodyStart(), srcLength(call.Shape, call.Unit, n))
 	switch {
 	case !call.reduces():
 		method = copies

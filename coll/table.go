@@ -23,7 +23,8 @@ type Table struct {
 	leastShare int
 
 	// firstPiece is the least piece of a broadcast. Several short pieces let the root
-	// write one while the others read the last.
+	// write one while the others read the last. It is also the length from which two ranks share
+	// the kernel's copies for a Bcast or a Reduce.
 	firstPiece int
 
 	// Steps take up to this many places in a half of scratch memory in turn. For a call

@@ -41,9 +41,9 @@ type Mover interface {
 
 // Contender is a Mover that cannot tell beforehand whether it beats a stream.
 type Contender interface {
-	// Contest stands in for Divide when both ranks have only this message to deal with. It
-	// returns what to Pull unless the contest says to stream, or nil if there is no choice.
-	// Its callers take turns.
+	// Contest stands in for Divide when the sender is idle and the receiver has no other
+	// transfer. It returns what to Pull unless the contest says to stream, or nil if there is
+	// no choice. Its callers take turns.
 	Contest(peer int, key []byte, dst Buffer) (c *contest.Contest, share int)
 }
 
