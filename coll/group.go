@@ -71,18 +71,17 @@ type Group struct {
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
-	team       *team.Team                        // opened by the first collective
-	quickBelow [collective.ReduceScatter + 1]int // see measureQuick
-	entrants   map[class]*entrant
-	entered    *entrant // the last one used
-	held       held
-	noted      [2]int // how much Quick has shown in each note, since it took its lines back
-	cursors    [2]int // where the last step in each half of scratch memory ended
-	notes      notes  // instead, without shared memory
-	record     []byte // a verdict and the data that rides with it, twice
-	scratch    struct {
+	team     *team.Team // opened by the first collective
+	quick    [collective.ReduceScatter + 1]quickVerb
+	entrants map[class]*entrant
+	entered  *entrant // the last one used
+	held     held
+	noted    [2]int // how much a quick call last showed in each note
+	cursors  [2]int // where the last step in each half of scratch memory ended
+	notes    notes  // instead, without shared memory
+	record   []byte // a verdict and the data that rides with it, twice
+	scratch  struct {
 		inputs            [][]byte // one for each rank of the host
-		result            [1][]byte
 		dsts, srcs        [][]byte
 		buffers, operands []contract.Buffer
 		keys              []key
@@ -120,7 +119,7 @@ func (g *Group) Close() {
 		g.letGo()
 		g.team.Close()
 		g.team = nil
-		clear(g.quickBelow[:])
+		clear(g.quick[:])
 	}
 }
 
@@ -135,14 +134,29 @@ func (g *Group) Begin() (uint64, error) {
 	return seq, nil
 }
 
+// TryBegin is Begin when nothing is amiss. Otherwise it does nothing, and reports false.
+func (g *Group) TryBegin() bool {
+	if !g.context.TryEnter() {
+		return false
+	}
+	vec.Publish(&g.seq, g.seq.Load()+1)
+	return true
+}
+
 // End ends a collective whose last step returned err. Unless all ranks know of that
 // error, it fails the communicator.
 func (g *Group) End(err error) error {
-	if err != nil && !isDisagreement(err) {
-		g.context.Break(g.seq.Load(), err)
+	if err != nil {
+		g.fail(err)
 	}
 	g.context.Leave()
 	return err
+}
+
+func (g *Group) fail(err error) {
+	if !isDisagreement(err) {
+		g.context.Break(g.seq.Load(), err)
+	}
 }
 
 // Words returns 16 bytes each for a source and a destination, between Begin and End,

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/collective"
-	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/vec"
 )
@@ -20,15 +19,27 @@ type Plain struct {
 	Dst, Src []byte
 }
 
-func (p *Plain) call() Call {
-	return Call{
-		Verb: p.Verb, Shape: p.Verb, Dst: contract.Host(p.Dst), Src: contract.Host(p.Src),
-		Unit: p.Unit, Type: p.Type, Op: p.Op, Root: p.Root,
-	}
+func (p *Plain) call() (call Call) {
+	call.Verb, call.Shape, call.Unit, call.Type, call.Op, call.Root = p.Verb, p.Verb, p.Unit, p.Type, p.Op, p.Root
+	call.Dst.SetHost(p.Dst)
+	call.Src.SetHost(p.Src)
+	return call
 }
 
-// measureQuick sets, for each verb, 1 more than the longest unit that staged would put whole
-// in the notes. Quick takes only those, so it meets ranks that have taken the general path.
+// A short plain call on one host takes far fewer instructions here than by Step, to the same
+// effect. Each kind of verb has a function of its own, since after a wait the processor
+// cannot predict a branch on the verb.
+
+// quickVerb is how a verb's data lies in the notes.
+type quickVerb struct {
+	below int // 1 more than the longest unit that is quick
+	taken int // the bytes of a note before the data
+	parts int // the units in a Src
+	own   int // which of those is for this rank
+}
+
+// measureQuick allows the units that staged would put whole in the notes, so that a quick call
+// meets ranks that have taken the general path.
 func (g *Group) measureQuick() {
 	n, t := len(g.local.ranks), g.Table
 	if len(g.layout.hosts) > 1 {
@@ -36,124 +47,195 @@ func (g *Group) measureQuick() {
 	}
 	g.scratch.inputs = make([][]byte, n)
 	longest := min(noteRoom, t.mapped-1, t.firstPiece, t.piece/2)
-	folded := min(longest, max(t.whole/(n-1), alwaysWhole))
-	for verb, limit := range [...]int{
-		collective.Barrier: 0, collective.Bcast: longest, collective.Gather: longest, collective.Allgather: longest,
-		collective.Scatter: longest / n, collective.Alltoall: longest / n,
-		collective.Reduce: folded, collective.Allreduce: longest, collective.ReduceScatter: longest,
-	} {
-		g.quickBelow[verb] = limit + 1
+	for verb := range g.quick {
+		call := Call{Shape: collective.Verb(verb)}
+		q := quickVerb{taken: call.bodyStart(), parts: srcLength(call.Shape, 1, n)}
+		if q.below = longest/q.parts + 1; call.split() {
+			q.own = g.local.self
+		}
+		g.quick[verb] = q
 	}
+	g.quick[collective.Reduce].below = min(longest, max(t.whole/(n-1), alwaysWhole)) + 1
 }
 
-// Quick is Step for a plain call, up to a ReduceScatter. For a short one on one host it does
-// the same with far fewer instructions.
-func (g *Group) Quick(ctx context.Context, p *Plain) error {
-	if below := g.quickBelow[p.Verb]; below == 0 || g.context.Troubled() || ctx.Err() != nil {
-		call := p.call()
+func (g *Group) isQuick(p *Plain) bool { return p.Unit < g.quick[p.Verb].below }
+
+// longer is Step for a plain call that is not quick.
+func (g *Group) longer(ctx context.Context, p *Plain) error {
+	call := p.call()
+	if g.quick[p.Verb].below == 0 || g.context.Troubled() || ctx.Err() != nil {
 		return g.Step(ctx, &call)
-	} else if p.Unit >= below {
-		// After a system call each return is mispredicted, so few calls lie in between.
-		call := p.call()
-		return g.byTeam(ctx, &call)
 	}
-	note, start := g.team.Note(), termsSize
-	if p.Verb == collective.ReduceScatter {
-		start += partSize
+	return g.byTeam(ctx, &call) // after a system call each return is mispredicted, so few calls lie in between
+}
+
+// openQuickly shows this rank's input and meets. It returns where the inputs start in the
+// notes, or else 0 and how the call has ended.
+func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error) {
+	if g.context.Troubled() || ctx.Err() != nil {
+		return 0, g.longer(ctx, p)
 	}
-	if start = dataStart(start, srcLength(p.Verb, p.Unit, len(g.local.ranks))); len(p.Src) > 0 {
-		contract.CopySmall(note[start:], p.Src)
+	q, t := &g.quick[p.Verb], g.team
+	note := t.Note()
+	if start = dataStart(q.taken, p.Unit*q.parts); len(p.Src) > 0 {
+		vec.Copy(note[start:], p.Src)
 	}
 	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
 	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
-	if p.Verb == collective.ReduceScatter {
-		*partOf(note) = part{length: int64(len(p.Dst))}
+	g.noted[t.Half()] = start + len(p.Src)
+	if !t.Arrive() {
+		if err := t.Stay(ctx, g.seq.Load()); err != nil {
+			return 0, err
+		}
 	}
-	if err := g.team.Meet(ctx, g.seq.Load()); err != nil {
+	if !allHave(t.Notes(), g.local.self, first, uint64(p.Unit), uint64(p.Type)) {
+		return 0, g.openAgain(ctx, p)
+	}
+	return start, nil
+}
+
+// openAgain follows a quick opening at which the ranks disagreed, or some offered another way.
+func (g *Group) openAgain(ctx context.Context, p *Plain) error {
+	call, v := p.call(), g.judge()
+	if err := v.err(&call); err != nil {
 		return err
 	}
-
-	notes := g.team.Notes()
-	if !allHave(notes, g.local.self, first, uint64(p.Unit), uint64(p.Type)) {
-		call, v := p.call(), g.judge()
-		if err := v.err(&call); err != nil {
-			return err
-		}
-		return g.staged(ctx, &call)
-	}
-	g.noted[1-g.team.Half()] = start + len(p.Src)
-	if p.Verb == collective.Allreduce && g.sharesNotes(p.Unit) {
-		return g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src, start)
-	}
-	// Taking the next note back first gains a crossing, unless it holds up the reading of this one.
-	early := len(notes) > 2 && start == thirdLine || len(notes) == 2 && start < secondLine
-	if early {
-		g.ownNote(start + len(p.Src))
-	}
-	var err error
-	if len(p.Dst) > 0 || p.Verb == collective.ReduceScatter {
-		err = g.takeQuickly(p, notes, start)
-	}
-	if !early {
-		g.ownNote(start + len(p.Src))
-	}
-	return err
+	return g.staged(ctx, &call)
 }
 
 // ownNote follows a meeting, when the next note has no readers left. Its lines are taken back
 // from those that it had, and up to n bytes in any case.
-func (g *Group) ownNote(n int) {
-	next := &g.noted[g.team.Half()]
-	vec.Own(g.team.Note()[:max(*next, n)])
-	*next = 0
+func (g *Group) ownNote(n int) { vec.Own(g.team.Note()[:max(g.noted[g.team.Half()], n)]) }
+
+// ownsEarly reports whether ownNote should come before the reading of the last notes. That gains
+// a crossing, unless it holds the reading up.
+func ownsEarly(members, start int) bool {
+	return start == thirdLine && members > 2 || start < secondLine && members == 2
 }
 
-// takeQuickly makes this rank's result of its own input and of the others', which lie in
-// their notes from start on.
-func (g *Group) takeQuickly(p *Plain, notes [][]byte, start int) error {
-	self, at := g.local.self, 0
-	switch p.Verb {
-	case collective.Scatter, collective.Alltoall:
-		at = self * p.Unit
-	case collective.ReduceScatter:
-		total, inside := 0, int64(0)
-		for member, note := range notes {
-			if member == self {
-				at, total = total, total+len(p.Dst)
-			} else {
-				total, inside = total+int(partOf(note).length), inside|partOf(note).inside
-			}
-		}
-		if total != p.Unit || inside != 0 {
-			call := p.call()
-			if err := g.measureParts(&call, g.local.ranks, func(member int) part { return *partOf(notes[member]) }); err != nil {
-				return err
-			}
-		}
-	default:
+// Barrier is Step for a plain Barrier.
+func (g *Group) Barrier(ctx context.Context, p *Plain) error {
+	if !g.isQuick(p) {
+		return g.longer(ctx, p)
 	}
-	input := func(member, n int) []byte {
-		if member == self {
-			return p.Src[at : at+n]
-		}
-		return notes[member][start+at:][:n]
+	start, err := g.openQuickly(ctx, p)
+	if start > 0 {
+		g.ownNote(start)
 	}
-	switch {
-	case len(p.Dst) == 0:
-	case p.Verb == collective.Bcast || p.Verb == collective.Scatter:
-		contract.CopySmall(p.Dst, input(p.Root, p.Unit))
-	case p.Verb < collective.Reduce:
-		for member := range notes {
-			contract.CopySmall(p.Dst[member*p.Unit:], input(member, p.Unit))
+	return err
+}
+
+// Spread is Step for a plain Bcast or Scatter.
+func (g *Group) Spread(ctx context.Context, p *Plain) error {
+	if !g.isQuick(p) {
+		return g.longer(ctx, p)
+	}
+	start, err := g.openQuickly(ctx, p)
+	if start == 0 {
+		return err
+	}
+	if len(p.Dst) > 0 {
+		from := p.Src
+		if len(from) == 0 {
+			from = g.team.Notes()[p.Root][start:]
 		}
-	default:
-		srcs, result := g.scratch.inputs, g.scratch.result[:]
-		for member := range notes {
-			srcs[member] = input(member, len(p.Dst))
+		vec.Copy(p.Dst, from[g.quick[p.Verb].own*p.Unit:][:p.Unit])
+	}
+	g.ownNote(start + len(p.Src))
+	return nil
+}
+
+// Join is Step for a plain Gather, Allgather or Alltoall.
+func (g *Group) Join(ctx context.Context, p *Plain) error {
+	if !g.isQuick(p) {
+		return g.longer(ctx, p)
+	}
+	start, err := g.openQuickly(ctx, p)
+	if start == 0 {
+		return err
+	}
+	notes := g.team.Notes()
+	early := ownsEarly(len(notes), start)
+	if early {
+		g.ownNote(start + len(p.Src))
+	}
+	if len(p.Dst) > 0 {
+		at := g.quick[p.Verb].own * p.Unit
+		for member, from := range notes {
+			if from = from[start:]; member == g.local.self {
+				from = p.Src
+			}
+			vec.Copy(p.Dst[member*p.Unit:], from[at:at+p.Unit])
 		}
-		result[0] = p.Dst
-		vec.Reduce(p.Type.Kind(), p.Op, result, srcs)
-		result[0], srcs[self] = nil, nil
+	}
+	if !early {
+		g.ownNote(start + len(p.Src))
 	}
 	return nil
+}
+
+// Fold is Step for a plain Reduce or Allreduce.
+func (g *Group) Fold(ctx context.Context, p *Plain) error {
+	if !g.isQuick(p) {
+		return g.longer(ctx, p)
+	}
+	start, err := g.openQuickly(ctx, p)
+	switch {
+	case start == 0:
+		return err
+	case g.sharesNotes(p.Unit) && p.Verb == collective.Allreduce:
+		return g.foldNotes(p.Type.Kind(), p.Op, p.Dst, p.Src, start)
+	}
+	g.foldQuickly(p, start, 0)
+	return nil
+}
+
+// FoldParts is Step for a plain ReduceScatter.
+func (g *Group) FoldParts(ctx context.Context, p *Plain) error {
+	if !g.isQuick(p) {
+		return g.longer(ctx, p)
+	}
+	*partOf(g.team.Note()) = part{length: int64(len(p.Dst))}
+	start, err := g.openQuickly(ctx, p)
+	if start == 0 {
+		return err
+	}
+	notes, at, total, inside := g.team.Notes(), 0, 0, int64(0)
+	for member, note := range notes {
+		if member == g.local.self {
+			at, total = total, total+len(p.Dst)
+		} else {
+			other := partOf(note)
+			total, inside = total+int(other.length), inside|other.inside
+		}
+	}
+	if total != p.Unit || inside != 0 {
+		call := p.call()
+		if err := g.measureParts(&call, g.local.ranks, func(member int) part { return *partOf(notes[member]) }); err != nil {
+			return err
+		}
+	}
+	g.foldQuickly(p, start, at)
+	return nil
+}
+
+// foldQuickly fills Dst, if there is one, from byte at of this rank's input and of the others'.
+func (g *Group) foldQuickly(p *Plain, start, at int) {
+	notes := g.team.Notes()
+	early := ownsEarly(len(notes), start)
+	if early {
+		g.ownNote(start + len(p.Src))
+	}
+	if n := len(p.Dst); n > 0 {
+		srcs := g.scratch.inputs[:len(notes)]
+		for member, note := range notes {
+			srcs[member] = note[start+at:][:n]
+		}
+		srcs[g.local.self] = p.Src[at:][:n]
+		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
+		srcs[g.local.self] = nil
+	}
+	if !early {
+		g.ownNote(start + len(p.Src))
+	}
 }

@@ -32,7 +32,7 @@ func (s *stage) of(member int) []byte {
 	if s.start >= 0 {
 		return s.noteOf(member)[s.start:]
 	}
-	return s.team.ScratchOf(member)[s.last:]
+	return s.team.Scratches()[member][s.last:]
 }
 
 // bounds returns those of piece number step of length bytes.

@@ -56,6 +56,6 @@ func (s *stage) prepare(call *Call) {
 	n := min(s.span, s.Table.owned)
 	vec.Own(s.team.Scratch()[s.next:][:n])
 	if at := s.placeIn(1 - s.team.Half()); at != s.last {
-		vec.Own(s.team.ScratchOf(s.local.self)[at:][:n])
+		vec.Own(s.team.Scratches()[s.local.self][at:][:n])
 	}
 }

@@ -125,7 +125,7 @@ func (g *Group) entryFrom(v *Varied, rank int) (entry, []byte) {
 	note := g.noteOf(rank)
 	sheet := note[termsSize+headingSize:]
 	if headingOf(note).inScratch {
-		sheet = g.team.ScratchOf(rank)
+		sheet = g.team.Scratches()[rank]
 	}
 	if v.Shape == collective.Gather || v.Shape == collective.Allgather {
 		return elem.FromBytes[entry](sheet)[0], sheet

@@ -2,6 +2,7 @@ package comm
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/internal/collective"
@@ -10,16 +11,17 @@ import (
 
 // Barrier returns when every rank has called it (MPI_Barrier).
 func Barrier(ctx context.Context, c *Comm) error {
-	if c != nil && c.quickPeers > 0 && ctx != nil {
-		return c.runPlain(ctx, &coll.Plain{Verb: collective.Barrier})
+	if c != nil && c.quickPeers > 0 && ctx != nil && c.group.TryBegin() {
+		return c.endPlain(collective.Barrier, c.group.Barrier(ctx, &coll.Plain{Verb: collective.Barrier}))
 	}
 	return c.collective(ctx, &coll.Call{Verb: collective.Barrier, Shape: collective.Barrier})
 }
 
 // Bcast copies the root's buf to that of every other rank (MPI_Bcast).
 func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Bcast, buf, buf, 0, root) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Bcast, elem.Of[T](), nil, buf, 0, root); c.beginBcast(ctx, &p) {
+		return c.endPlain(p.Verb, c.group.Spread(ctx, &p))
 	}
 	o := host(buf)
 	return c.bcast(ctx, &o, root)
@@ -28,8 +30,9 @@ func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 // Gather puts each rank's src, in rank order, into the root's dst, which is Size times as
 // long (MPI_Gather).
 func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Gather, dst, src, 0, root) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Gather, elem.Of[T](), dst, src, 0, root); c.beginGather(ctx, &p) {
+		return c.endPlain(p.Verb, c.group.Join(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.copyParts(ctx, collective.Gather, &d, &s, root)
@@ -38,8 +41,9 @@ func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
 // Scatter gives each rank's dst its part of the root's src, which is Size times as long
 // (MPI_Scatter).
 func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Scatter, dst, src, 0, root) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Scatter, elem.Of[T](), dst, src, 0, root); c.beginScatter(ctx, &p) {
+		return c.endPlain(p.Verb, c.group.Spread(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.copyParts(ctx, collective.Scatter, &d, &s, root)
@@ -48,8 +52,9 @@ func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error 
 // Allgather puts each rank's src, in rank order, into every rank's dst, which is Size times
 // as long (MPI_Allgather).
 func Allgather[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Allgather, dst, src, 0, 0) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Allgather, elem.Of[T](), dst, src, 0, 0); c.beginGather(ctx, &p) {
+		return c.endPlain(p.Verb, c.group.Join(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.copyParts(ctx, collective.Allgather, &d, &s, 0)
@@ -58,8 +63,9 @@ func Allgather[T any](ctx context.Context, c *Comm, dst, src []T) error {
 // Alltoall cuts src and dst into Size parts each, and copies part j of rank i's src to part i
 // of rank j's dst (MPI_Alltoall).
 func Alltoall[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Alltoall, dst, src, 0, 0) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Alltoall, elem.Of[T](), dst, src, 0, 0); c.beginAlltoall(ctx, &p, len(src), unsafe.Sizeof(src[0])) {
+		return c.endPlain(p.Verb, c.group.Join(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.copyParts(ctx, collective.Alltoall, &d, &s, 0)
@@ -68,8 +74,9 @@ func Alltoall[T any](ctx context.Context, c *Comm, dst, src []T) error {
 // Reduce combines every rank's src with op, element by element, into the root's dst
 // (MPI_Reduce).
 func Reduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Reduce, dst, src, op, root) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Reduce, elem.Of[T](), dst, src, op, root); c.reduces(ctx, &p) && c.group.TryBegin() {
+		return c.endPlain(p.Verb, c.group.Fold(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.reduce(ctx, collective.Reduce, &d, &s, op, root)
@@ -78,8 +85,9 @@ func Reduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op, root in
 // Allreduce combines every rank's src with op, element by element, into every rank's dst
 // (MPI_Allreduce). All ranks get the same bits.
 func Allreduce[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Allreduce, dst, src, op, 0) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Allreduce, elem.Of[T](), dst, src, op, 0); c.reduces(ctx, &p) && c.group.TryBegin() {
+		return c.endPlain(p.Verb, c.group.Fold(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.reduce(ctx, collective.Allreduce, &d, &s, op, 0)
@@ -95,8 +103,9 @@ func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error)
 	dstWord, srcWord := c.group.Words()
 	dst, src := elem.FromBytes[T](dstWord)[:1], elem.FromBytes[T](srcWord)[:1]
 	src[0] = x
-	if p := new(coll.Plain); plain(ctx, c, p, collective.Allreduce, dst, src, op, 0) {
-		err = c.group.Quick(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.Allreduce, elem.Of[T](), dst, src, op, 0); c.reduces(ctx, &p) {
+		err = c.group.Fold(ctx, &p)
 	} else {
 		d, s := host(dst), host(src)
 		call := c.reduction(collective.Allreduce, &d, &s, op, 0)
@@ -112,8 +121,9 @@ func AllreduceOne[T Number](ctx context.Context, c *Comm, x T, op Op) (T, error)
 // len(dst) elements of the result (MPI_Reduce_scatter). The ranks' dst may differ in length,
 // and together are as long as src.
 func ReduceScatter[T Number](ctx context.Context, c *Comm, dst, src []T, op Op) error {
-	if p := new(coll.Plain); plain(ctx, c, p, collective.ReduceScatter, dst, src, op, 0) {
-		return c.runPlain(ctx, p)
+	var p coll.Plain
+	if setPlain(&p, collective.ReduceScatter, elem.Of[T](), dst, src, op, 0); c.beginReduceScatter(ctx, &p) {
+		return c.endPlain(p.Verb, c.group.FoldParts(ctx, &p))
 	}
 	d, s := host(dst), host(src)
 	return c.reduce(ctx, collective.ReduceScatter, &d, &s, op, 0)

@@ -30,6 +30,9 @@ type Board interface {
 	// Vacate lets go of the pages behind the scratch memory of this rank's seat.
 	Vacate(seat int)
 
+	// Level returns the word that holds the Urgency at which a rank's link is armed.
+	Level(rank int) *atomic.Uint32
+
 	// Wake wakes those of these ranks whose link is armed at Quiet.
 	Wake(ranks []int)
 }

@@ -50,6 +50,9 @@ func (l *Link) Vacate(seat int) {
 	delete(l.seats.memory, seat)
 }
 
+// Level implements contract.Board.
+func (l *Link) Level(rank int) *atomic.Uint32 { return &l.network.links[rank].level }
+
 // Wake implements contract.Board.
 func (l *Link) Wake(ranks []int) {
 	for _, rank := range ranks {

@@ -35,15 +35,18 @@ func NewHall(board contract.Board, rank int) *Hall { return &Hall{board: board, 
 // Open takes a seat for meetings with these ranks of c, of which members[self] is
 // this one.
 func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
-	t := &Team{hall: h, context: c, members: members, self: self, seats: make([]seat, len(members)), unseen: len(members)}
-	t.flags = [2][]*atomic.Uint64{make([]*atomic.Uint64, len(members)), make([]*atomic.Uint64, len(members))}
-	t.notes = [2][][]byte{make([][]byte, len(members)), make([][]byte, len(members))}
+	n := len(members)
+	t := &Team{hall: h, context: c, id: c.ID(), members: members, self: self, seats: make([]int, n), unseen: n}
+	t.others, t.levels = make([]int, 0, n-1), make([]*atomic.Uint32, 0, n-1)
+	for i := range t.sides {
+		s := &t.sides[i]
+		s.flags, s.notes, s.scratch = slices.Repeat([]*atomic.Uint64{&nobody}, n), make([][]byte, n), make([][]byte, n)
+	}
 	t.spins = c.Engine().QuickSpins() / len(members)
 	for member, rank := range members {
-		t.seats[member].index = -1
-		t.flags[0][member], t.flags[1][member] = &nobody, &nobody
-		if member != self {
-			t.others = append(t.others, c.Group().World(rank))
+		if t.seats[member] = -1; member != self {
+			world := c.Group().World(rank)
+			t.others, t.levels = append(t.others, world), append(t.levels, h.board.Level(world))
 		}
 	}
 
@@ -85,7 +88,7 @@ func (t *Team) Close() {
 	h := t.hall
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.board.Tenant(h.rank, t.seats[t.self].index).Store(t.context.ID() + leaving)
+	h.board.Tenant(h.rank, t.seats[t.self]).Store(t.context.ID() + leaving)
 	h.leaving = append(h.leaving, t)
 	h.sweep()
 }
@@ -104,7 +107,7 @@ func (h *Hall) sweep() {
 		if !t.deserted() {
 			return false
 		}
-		h.vacate(t.seats[t.self].index)
+		h.vacate(t.seats[t.self])
 		return true
 	})
 	h.leaving = h.leaving[:recent+len(kept)]
@@ -122,13 +125,13 @@ func (h *Hall) vacate(index int) {
 // deserted reports whether no member can be reading this one's last note. One whose
 // seat was never found has passed no meeting, and so reads none.
 func (t *Team) deserted() bool {
-	for member, s := range t.seats {
-		if member == t.self || s.index < 0 {
+	for member, seat := range t.seats {
+		if member == t.self || seat < 0 {
 			continue
 		}
 		rank := t.members[member]
-		open := t.hall.board.Tenant(t.context.Group().World(rank), s.index).Load() == t.context.ID()
-		movedOn := t.flags[(t.step+1)&1][member].Load()-t.want-states < states
+		open := t.hall.board.Tenant(t.context.Group().World(rank), seat).Load() == t.context.ID()
+		movedOn := t.coming().flags[member].Load()-t.want-states < states
 		if open && !movedOn && t.context.Absence(rank) == nil {
 			return false
 		}

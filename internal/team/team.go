@@ -54,13 +54,11 @@ type Team struct {
 	self    int
 	spins   int // looks at the flags before the engine takes over the wait
 
-	seats []seat
-	flags [2][]*atomic.Uint64 // by parity and member
-	notes [2][][]byte         // likewise
-	// A line that another core has read may have moved there. So flags has this member's
-	// copy of its own, and shown the one that the others read.
-	copies [2]atomic.Uint64
-	shown  [2]*atomic.Uint64
+	id     uint64           // the context's
+	levels []*atomic.Uint32 // of the others
+
+	seats []int // each member's, or -1 until found
+	sides [2]side
 
 	unseen int    // members whose seats have not been found
 	step   uint64 // the number of the last meeting
@@ -72,42 +70,52 @@ type Team struct {
 	err   error  // from mapping a seat
 }
 
-type seat struct {
-	index   int // -1 until found
-	scratch [2][]byte
+// side is what serves every second meeting.
+type side struct {
+	note           []byte // this member's
+	notes, scratch [][]byte
+
+	// A line that another core has read may have moved there. So flags has this member's
+	// copy of its own, and shown is the one that the others read.
+	flags []*atomic.Uint64
+	copy  atomic.Uint64
+	shown *atomic.Uint64
 }
 
 // nobody is the flag of a member whose seat has not been found.
 var nobody atomic.Uint64
 
-// Note returns this member's note for the next meeting.
-func (t *Team) Note() []byte { return t.notes[(t.step+1)&1][t.self] }
+func (t *Team) last() *side   { return &t.sides[t.step&1] }
+func (t *Team) coming() *side { return &t.sides[t.Half()] }
 
-// Scratch returns this member's scratch memory for the next meeting.
-func (t *Team) Scratch() []byte { return t.seats[t.self].scratch[(t.step+1)&1] }
-
-// Half returns which of its two halves of scratch memory each member has for the next meeting.
+// Half returns which of its notes and halves of scratch memory each member has for the next meeting.
 func (t *Team) Half() int { return int(t.step+1) & 1 }
 
-// Notes returns every member's note at the last meeting.
-func (t *Team) Notes() [][]byte { return t.notes[t.step&1] }
+// Note returns this member's note for the next meeting.
+func (t *Team) Note() []byte { return t.coming().note }
 
-// ScratchOf returns a member's scratch memory at the last meeting.
-func (t *Team) ScratchOf(member int) []byte { return t.seats[member].scratch[t.step&1] }
+// Scratch returns this member's scratch memory for the next meeting.
+func (t *Team) Scratch() []byte { return t.coming().scratch[t.self] }
+
+// Notes returns every member's note at the last meeting.
+func (t *Team) Notes() [][]byte { return t.last().notes }
+
+// Scratches returns every member's scratch memory at the last meeting.
+func (t *Team) Scratches() [][]byte { return t.last().scratch }
 
 func (t *Team) sit(member, index int) error {
 	notes, scratch, err := t.hall.board.Seat(t.context.Group().World(t.members[member]), index)
 	if err != nil {
 		return err
 	}
-	s, half := &t.seats[member], len(scratch)/2
-	s.index = index
-	for parity := range 2 {
-		note := notes[parity*contract.NoteSize:][:contract.NoteSize]
-		t.flags[parity][member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
-		t.notes[parity][member], s.scratch[parity] = note[flagSize:], scratch[parity*half:][:half:half]
+	half := len(scratch) / 2
+	t.seats[member] = index
+	for parity := range t.sides {
+		s, note := &t.sides[parity], notes[parity*contract.NoteSize:][:contract.NoteSize]
+		s.flags[member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
+		s.notes[member], s.scratch[member] = note[flagSize:], scratch[parity*half:][:half:half]
 		if member == t.self {
-			t.shown[parity], t.flags[parity][member] = t.flags[parity][member], &t.copies[parity]
+			s.note, s.shown, s.flags[member] = s.notes[member], s.flags[member], &s.copy
 		}
 	}
 	t.unseen--
@@ -117,21 +125,58 @@ func (t *Team) sit(member, index int) error {
 // seek looks for the seats of the members that have not been seen yet.
 func (t *Team) seek() {
 	for member := range t.seats {
-		if t.seats[member].index >= 0 || t.err != nil {
+		if t.seats[member] >= 0 || t.err != nil {
 			continue
 		}
-		index := t.hall.find(t.context.Group().World(t.members[member]), t.context.ID(), t.seats[t.self].index)
+		index := t.hall.find(t.context.Group().World(t.members[member]), t.id, t.seats[t.self])
 		if index >= 0 {
 			t.err = t.sit(member, index)
 		}
 	}
 }
 
-func (t *Team) arrive() {
+// Arrive goes to the next meeting, and reports whether it has passed within a moment.
+// If not, Stay must follow.
+func (t *Team) Arrive() bool {
 	t.step++
-	t.want, t.next, t.watch = t.context.ID()+t.step*states, 0, t.calm
-	vec.Publish(&t.copies[t.step&1], t.want)
-	vec.Announce(t.shown[t.step&1], t.want)
+	s, want := t.last(), t.id+t.step*states
+	vec.Announce(s.shown, want)
+	vec.Publish(&s.copy, want)
+	t.want = want
+	for spins := t.spins; !allPresent(s.flags, want); spins-- {
+		if spins == 0 {
+			return t.afterTurns()
+		}
+		if spins%pauseEvery == 0 {
+			vec.Pause()
+		}
+	}
+	return t.pass()
+}
+
+// afterTurns is the end of Arrive for a member that shares its core.
+func (t *Team) afterTurns() bool {
+	for turns := t.context.Engine().QuickYields(); turns > 0 && t.unseen == 0; turns-- {
+		if engine.Yield(); allPresent(t.last().flags, t.want) {
+			return t.pass()
+		}
+	}
+	return false
+}
+
+// pass is the second look of a member that has seen all present. If they still are, it
+// wakes those that sleep.
+func (t *Team) pass() bool {
+	if !allPresent(t.last().flags, t.want) {
+		return false
+	}
+	for _, level := range t.levels {
+		if level.Load() == uint32(contract.Quiet) {
+			t.hall.board.Wake(t.others)
+			break
+		}
+	}
+	return true
 }
 
 // complete reports whether every member has been seen present.
@@ -139,9 +184,9 @@ func (t *Team) complete() bool {
 	if t.unseen > 0 {
 		t.seek()
 	}
-	for flags := t.flags[t.step&1]; t.next < len(flags); {
+	for flags := t.last().flags; t.next < len(flags); {
 		end := min(t.next+scanWidth, len(flags))
-		if !t.allPresent(flags[t.next:end]) {
+		if !allPresent(flags[t.next:end], t.want) {
 			return false
 		}
 		t.next = end
@@ -149,41 +194,17 @@ func (t *Team) complete() bool {
 	return true
 }
 
-// soon reports whether every member is seen present within a moment.
-func (t *Team) soon() bool {
-	flags := t.flags[t.step&1]
-	for spins := t.spins; !t.allPresent(flags); spins-- {
-		if spins == 0 {
-			return t.afterTurns(flags)
-		}
-		if spins%pauseEvery == 0 {
-			vec.Pause()
-		}
-	}
-	return true
-}
-
-// afterTurns is the end of soon for a member that shares its core.
-func (t *Team) afterTurns(flags []*atomic.Uint64) bool {
-	for turns := t.context.Engine().QuickYields(); turns > 0 && t.unseen == 0; turns-- {
-		if engine.Yield(); t.allPresent(flags) {
-			return true
-		}
-	}
-	return false
-}
-
-func (t *Team) allPresent(flags []*atomic.Uint64) bool {
+func allPresent(flags []*atomic.Uint64, want uint64) bool {
 	var differ uint64
 	for _, flag := range flags {
-		differ |= flag.Load() ^ t.want
+		differ |= flag.Load() ^ want
 	}
 	return differ == 0
 }
 
 // state returns a member's state at this meeting, or more than withdrawn if it has
 // not arrived.
-func (t *Team) state(member int) uint64 { return t.flags[t.step&1][member].Load() - t.want }
+func (t *Team) state(member int) uint64 { return t.last().flags[member].Load() - t.want }
 
 // Reached is for the engine: the meeting is complete, or needs a closer look.
 func (t *Team) Reached() bool { return t.complete() || t.context.Trouble() != t.watch || t.err != nil }
@@ -199,16 +220,20 @@ func (t *Team) Overdue() {
 // Meet waits for every member, as a part of collective number seq. It fails, on
 // every member, if ctx ends or the collective is doomed before all have arrived.
 func (t *Team) Meet(ctx context.Context, seq uint64) error {
-	if t.arrive(); t.soon() && t.allPresent(t.flags[t.step&1]) {
-		t.hall.board.Wake(t.others)
+	if t.Arrive() {
 		return nil
 	}
+	return t.Stay(ctx, seq)
+}
+
+// Stay is the rest of Meet.
+func (t *Team) Stay(ctx context.Context, seq uint64) error {
+	t.next, t.watch = 0, t.calm
 	for {
 		var err error
 		if !t.context.Engine().Await(ctx, t) {
 			err = ctx.Err()
-		} else if t.complete() && t.allPresent(t.flags[t.step&1]) {
-			t.hall.board.Wake(t.others)
+		} else if t.complete() && t.pass() {
 			return nil
 		} else {
 			t.next = 0
@@ -235,7 +260,7 @@ func (t *Team) examine(seq uint64) error {
 			calm = false
 			t.seek()
 			// One that died wavering has not left.
-			t.flags[t.step&1][member].CompareAndSwap(t.want+wavering, t.want)
+			t.last().flags[member].CompareAndSwap(t.want+wavering, t.want)
 			if t.state(member) >= withdrawn {
 				return cmp.Or(t.context.Doom(seq), err) // it may have left for another's fault
 			}
@@ -252,7 +277,7 @@ func (t *Team) examine(seq uint64) error {
 
 // leave withdraws from this meeting, or reports false if it is too late.
 func (t *Team) leave() bool {
-	own := t.shown[t.step&1]
+	own := t.last().shown
 	own.Store(t.want + wavering)
 	t.seek()
 	for member := range t.members {
@@ -270,10 +295,10 @@ func (t *Team) leave() bool {
 // other's memory. It waits for all that live, whatever else happens, and fails if
 // one does not.
 func (t *Team) Rejoin() error {
-	if t.arrive(); t.soon() {
-		t.hall.board.Wake(t.others)
+	if t.Arrive() {
 		return nil
 	}
+	t.next, t.watch = 0, t.calm
 	var lost error
 	for t.context.Engine().Await(context.Background(), t); !t.complete(); t.context.Engine().Await(context.Background(), t) {
 		t.watch = t.context.Trouble()
@@ -282,7 +307,7 @@ func (t *Team) Rejoin() error {
 			if err := t.context.Absence(rank); err != nil {
 				if calm = false; t.state(member) != present {
 					lost = cmp.Or(lost, err)
-					t.flags[t.step&1][member] = t.flags[t.step&1][t.self]
+					t.last().flags[member] = t.last().flags[t.self]
 				}
 			}
 		}

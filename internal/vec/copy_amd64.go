@@ -28,12 +28,24 @@ var mostByVectors = [...]int{
 func Copy(dst, src []byte) {
 	if len(src) < longCopy {
 		copy(dst, src)
-		return
+	} else {
+		copyLong(dst, src)
 	}
-	copyLong(dst, src[:min(len(src), len(dst))], len(src) <= mostByVectors && cpu.X86.HasAVX)
 }
 
-func copyLong(dst, src []byte, vectors bool) {
+func copyLong(dst, src []byte) {
+	n := min(len(src), len(dst))
+	if n > mostByVectors || !cpu.X86.HasAVX || n > longestPiece || n < 2*lineBytes {
+		copyPieces(dst, src[:n], n <= mostByVectors && cpu.X86.HasAVX)
+		return
+	}
+	whole := n &^ (2*lineBytes - 1)
+	if copyLines(&dst[0], &src[0], whole); whole < n {
+		copy(dst[whole:], src[whole:])
+	}
+}
+
+func copyPieces(dst, src []byte, vectors bool) {
 	// Some of AMD's processors crawl when dst is a few bytes further into its page than src.
 	ahead := (uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))) % 4096
 	if vectors || cpu.X86.HasERMS && (ahead == 0 || ahead >= 32) {
@@ -45,12 +57,14 @@ func copyLong(dst, src []byte, vectors bool) {
 	copy(dst, src)
 }
 
+// longestPiece bounds what is copied without a chance for the scheduler.
+const longestPiece = 1 << 20
+
 // copyPiece copies the start of src. Its prologue lets the scheduler in.
 //
 //go:noinline
 func copyPiece(dst, src []byte, vectors bool) int {
-	const piece = 1 << 20
-	n := min(len(src), piece)
+	n := min(len(src), longestPiece)
 	if vectors {
 		n &^= 2*lineBytes - 1
 		copyLines(&dst[0], &src[0], n)

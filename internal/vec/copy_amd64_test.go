@@ -10,6 +10,6 @@ import (
 
 func TestEitherLongCopyIsCopy(t *testing.T) {
 	for _, vectors := range []bool{false, cpu.X86.HasAVX} {
-		checkCopy(t, func(dst, src []byte) { copyLong(dst, src[:min(len(src), len(dst))], vectors) })
+		checkCopy(t, func(dst, src []byte) { copyPieces(dst, src[:min(len(src), len(dst))], vectors) })
 	}
 }

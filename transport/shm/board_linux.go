@@ -64,6 +64,9 @@ func (l *Link) Vacate(seat int) {
 	_ = punch(l.fd, offset+scratchAt+int64(l.self)*scratchSize, scratchSize)
 }
 
+// Level implements contract.Board.
+func (l *Link) Level(rank int) *atomic.Uint32 { return &l.statuses[l.index[rank]].level }
+
 // Wake implements contract.Board.
 func (l *Link) Wake(ranks []int) {
 	for _, rank := range ranks {
