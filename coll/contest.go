@@ -39,8 +39,8 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 		began = time.Now().UnixNano()
 	}
 	how, err := undone, error(nil)
-	if !overwritesInput(call) {
-		how, err = g.direct(ctx, call, e.Contest != nil && e.Kernel)
+	if moves := e.Contest != nil && e.Kernel; (moves || g.mappable(call)) && !overwritesInput(call) {
+		how, err = g.direct(ctx, call, moves) // otherwise, any that offer keys learn of it in staged's opening
 	}
 	if how == undone && err == nil {
 		err = g.staged(ctx, call)

@@ -47,7 +47,7 @@ func overwritesInput(call *Call) bool {
 // direct runs a call on the ranks' own buffers. moves allows copies by the kernel, and is the
 // same on every rank.
 func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, error) {
-	mapper, w := g.Host, wayHost
+	mapper, w := contract.Mapper(g.Host), wayHost
 	if call.onDevice() {
 		mapper, w = g.Device, wayDevice
 	}
@@ -64,15 +64,11 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 			continue
 		}
 		text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
-		if ok {
-			own[i] = text
-		}
-		if w == wayHost && !moves && (!ok || !mappable(mapper, text)) {
-			return undone, nil // any that offer keys learn of it in staged's opening
-		} else if !ok {
+		if !ok {
 			w = wayNone
 			break
 		}
+		own[i] = text
 	}
 
 	o := offer{uint8(len(own[0])), uint8(len(own[1])), call.inPlace(), w != wayNone && g.holds(call, own[0], own[1])}
@@ -163,7 +159,7 @@ func (g *Group) move(call *Call) error {
 		_, pulled = share(call.Unit, 2, 0)
 	}
 	for i := range n {
-		other := (self + i) % n
+		other := g.local.after(i)
 		var err error
 		if call.sends(other) && call.receives(self) {
 			src, dst := call.offsets(other, self)

@@ -21,8 +21,9 @@ type Resources struct {
 
 	// Hall is nil unless this host's ranks share memory. Host and Device then reach
 	// their buffers; Device may be nil.
-	Hall         *team.Hall
-	Host, Device contract.Mapper
+	Hall   *team.Hall
+	Host   contract.HostMapper
+	Device contract.Mapper
 }
 
 // Layout says how the ranks of a communicator lie on hosts. It never changes.
@@ -73,6 +74,7 @@ type Group struct {
 	// Whoever is in a collective owns the rest.
 	team     *team.Team // opened by the first collective
 	quick    [collective.ReduceScatter + 1]quickVerb
+	stages   [collective.Exscan + 1]*stage // the last of each shape
 	entrants map[class]*entrant
 	entered  *entrant // the last one used
 	held     held
@@ -242,7 +244,10 @@ func (g *Group) foldWith(access vec.Access, kind elem.Kind, op elem.Op) {
 
 // forget empties s, and keeps its memory but nothing that it pointed to.
 func forget[T any](s []T) []T {
-	clear(s)
+	var zero T
+	for i := len(s) - 1; i >= 0; i-- { // for so few, faster than clear
+		s[i] = zero
+	}
 	return s[:0]
 }
 

@@ -34,9 +34,9 @@ func (o *offer) keys(note []byte, call *Call) []byte {
 	return note[dataStart(call.bodyStart()+offerSize, n):][:n]
 }
 
-func mappable(mapper contract.Mapper, key []byte) bool {
-	_, ok := mapper.Site(key)
-	return ok
+// mappable reports whether this rank's buffers in host memory are.
+func (g *Group) mappable(call *Call) bool {
+	return (call.Src.Len == 0 || g.Host.Mappable(call.Src.Bytes())) && (call.Dst.Len == 0 || g.Host.Mappable(call.Dst.Bytes()))
 }
 
 // readKeys fills scratch.keys from the notes, and reports whether all can be mapped. This

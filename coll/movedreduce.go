@@ -62,7 +62,7 @@ func (g *Group) foldMoved(call *Call) (end int, err error) {
 		hi := min(lo+piece, last)
 		slot := func(member int) contract.Buffer { return room.Slice(member*(hi-lo), (member+1)*(hi-lo)) }
 		for i := 1; i < n; i++ { // each starts elsewhere, since the kernel locks the page tables
-			other := g.local.at(i)
+			other := g.local.after(i)
 			if err := g.Host.Pull(g.worldRank(other), keys[other].src, lo, slot(other)); err != nil {
 				return lo, g.reaching(other, err)
 			}
@@ -73,7 +73,7 @@ func (g *Group) foldMoved(call *Call) (end int, err error) {
 		}
 		g.local.foldInputs(call, result.Bytes(), n, call.Src.Bytes()[lo:hi], func(member int) []byte { return slot(member).Bytes() })
 		for i := 1; i < n && call.Shape != collective.ReduceScatter; i++ {
-			if other := g.local.at(i); call.receives(other) {
+			if other := g.local.after(i); call.receives(other) {
 				if err := g.Host.Push(g.worldRank(other), keys[other].dst, lo, result); err != nil {
 					return hi, g.reaching(other, err)
 				}

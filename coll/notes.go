@@ -61,15 +61,18 @@ func (g *Group) byMessages(ctx context.Context, call *Call) error {
 		}
 		return g.local.run(ctx, call)
 	}
-	s, method := stage{Group: g, start: call.bodyStart(), steps: 1, piece: call.Unit}, copies
+	s := stage{Group: g, unit: call.Unit, start: call.bodyStart(), steps: 1, piece: call.Unit}
 	if call.reduces() {
-		method = wholeInputs
+		s.method = wholeInputs
 	}
-	s.put(method, call, 0)
+	s.cast(call)
+	s.own = g.note()[s.start:]
+	s.put(call, 0)
 	if _, err := g.open(ctx, call, wayData, call.Src.Len); err != nil {
 		return err
 	}
-	s.take(method, call, 0)
+	s.others, s.at = g.notes.of, s.start
+	s.take(call, 0)
 	return nil
 }
 

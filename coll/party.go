@@ -19,6 +19,14 @@ type party struct {
 // at returns the member that is step places after this one, round the ring.
 func (p party) at(step int) int { return (p.self + step + len(p.ranks)) % len(p.ranks) }
 
+// after is at for a step from 0 to the number of members, without the division.
+func (p party) after(step int) int {
+	if member := p.self + step; member < len(p.ranks) {
+		return member
+	}
+	return p.self + step - len(p.ranks)
+}
+
 func (p party) message(member int, b []byte) engine.Message {
 	return engine.Message{
 		Buffer: contract.Host(b), Type: elem.Bytes, Peer: p.ranks[member],

@@ -11,28 +11,35 @@ import (
 // data in their notes or, a piece at a time, in their scratch memory. The first piece
 // goes with the opening. While the others read one piece, its owner writes the next.
 
-// stage is the shared memory that one call's pieces pass through.
+// stage is how a call passes through shared memory. Its shape, unit and root decide that, so
+// one serves call after call.
 type stage struct {
 	*Group
-	start int // of the data in a note, or -1 if it is in scratch memory
-	steps int
-	piece int // the length of each but the last
-	late  int // 1 if the opening has carried no piece
+	unit, root int
+	method     method
+	start      int // of the data in a note, or -1 if it is in scratch memory
+	steps      int
+	piece      int // the length of each but the last
+	late       int // 1 if the opening has carried no piece
 	round
+
+	shows, receives bool   // others read this rank's input; it has a result
+	copying                // for copies
+	shares          [2]int // a rank's share of a piece, and of the last
+
+	own    []byte   // where this rank puts its next piece
+	others [][]byte // the ranks' last pieces are in these, from at on
+	at     int
 }
 
-func (s *stage) own() []byte {
-	if s.start >= 0 {
-		return s.note()[s.start:]
-	}
-	return s.team.Scratch()[s.next:]
-}
+func (s *stage) of(member int) []byte { return s.others[member][s.at:] }
 
-func (s *stage) of(member int) []byte {
-	if s.start >= 0 {
-		return s.noteOf(member)[s.start:]
+// pieces returns how many the input has.
+func (s *stage) pieces() int {
+	if s.method == shares {
+		return s.steps - 1
 	}
-	return s.team.Scratches()[member][s.last:]
+	return s.steps
 }
 
 // bounds returns those of piece number step of length bytes.
@@ -52,64 +59,95 @@ func (s *stage) cut(length, limit int) {
 // fitsNote reports whether a rank's whole input does.
 func fitsNote(call *Call, ranks int) bool { return srcLength(call.Shape, call.Unit, ranks) <= noteRoom }
 
-// staged runs a call through shared memory. If some ranks have offered another way,
-// all open again.
-func (g *Group) staged(ctx context.Context, call *Call) error {
-	s, n := stage{Group: g, start: -1}, len(g.local.ranks)
-	room := min(g.Table.piece, len(g.team.Scratch()))
-	shared := min(max(room, n*g.Table.leastShare), len(g.team.Scratch()))
-	method, inNote := wholeInputs, dataStart(call.bodyStart(), srcLength(call.Shape, call.Unit, n))
-	switch {
+// stageFor returns the stage of a call.
+func (g *Group) stageFor(call *Call) *stage {
+	s := g.stages[call.Shape]
+	if s == nil {
+		s = &stage{unit: -1}
+		g.stages[call.Shape] = s
+	}
+	if s.unit != call.Unit || s.root != call.Root {
+		*s = stage{Group: g, unit: call.Unit, root: call.Root, start: -1}
+		s.choose(call)
+		s.cast(call)
+		s.plan(call)
+	}
+	return s
+}
+
+// choose sets the method and the pieces.
+func (s *stage) choose(call *Call) {
+	t, n := s.Table, len(s.local.ranks)
+	room, inNote := min(t.piece, len(s.team.Scratch())), dataStart(call.bodyStart(), srcLength(call.Shape, call.Unit, n))
+	switch s.method = wholeInputs; {
 	case !call.reduces():
-		method = copies
-		if s.cut(call.Unit, g.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
+		s.method = copies
+		if s.cut(call.Unit, s.copyPiece(call, room)); s.steps == 1 && fitsNote(call, n) {
 			s.start = inNote
 		}
 	case fitsNote(call, n) && call.Unit <= room && (call.Shape == collective.Allreduce || call.Shape == collective.ReduceScatter):
 		s.start = inNote
 		s.cut(call.Unit, call.Unit)
 	case call.Shape == collective.ReduceScatter:
-		method = parts
-		s.cut(call.Unit/n, max(shared/n&^63, 16))
-	case call.Unit*(n-1) <= g.Table.whole && call.Unit <= room || call.Unit <= alwaysWhole:
+		s.method = parts
+		s.cut(call.Unit/n, max(s.longestShare(), 16))
+	case call.Unit*(n-1) <= t.whole && call.Unit <= room || call.Unit <= alwaysWhole:
 		if s.cut(call.Unit, call.Unit); fitsNote(call, n) {
 			s.start = inNote
 		}
 	case call.Shape == collective.Reduce && n == 2: // the root folds one piece while the other writes the next
-		s.cut(call.Unit, g.copyPiece(call, room))
+		s.cut(call.Unit, s.copyPiece(call, room))
 	case call.Shape == collective.Scan || call.Shape == collective.Exscan:
 		s.cut(call.Unit, room)
 	default:
-		method = shares
-		s.cut(call.Unit, max(shared/n&^63, 64)*n)
+		s.method = shares
+		s.cut(call.Unit, max(s.longestShare(), 64)*n)
+		_, s.shares[0] = share(s.piece, n, 0)
+		_, s.shares[1] = share(call.Unit-(s.steps-1)*s.piece, n, 0)
+		s.steps++ // each step hands on the results of the one before
 	}
+}
 
-	s.plan(method, call)
-	s.put(method, call, 0)
-	alike, err := g.open(ctx, call, wayData, 0)
-	if err != nil {
-		return err
+// longestShare returns the most that a rank has for each other in one step of a reduction.
+func (g *Group) longestShare() int {
+	n := len(g.local.ranks)
+	return min(max(g.Table.piece, n*g.Table.leastShare), len(g.team.Scratch())) / n &^ 63
+}
+
+// cast works out this rank's role.
+func (s *stage) cast(call *Call) {
+	self := s.local.self
+	s.shows = call.Unit > 0 && call.sends(self) && (!call.toRoot() || self != call.Root)
+	if s.receives = call.Unit > 0 && call.receives(self); s.method == copies {
+		s.castCopies(call)
 	}
-	if !alike {
-		return g.staged(ctx, call)
+}
+
+// staged runs a call through shared memory. If some ranks have offered another way,
+// all open again.
+func (g *Group) staged(ctx context.Context, call *Call) error {
+	s := g.stageFor(call)
+	for alike := false; !alike; {
+		s.begin()
+		s.put(call, 0)
+		var err error
+		if alike, err = g.open(ctx, call, wayData, 0); err != nil {
+			return err
+		}
 	}
 	if s.start >= 0 && call.Shape == collective.Allreduce && g.sharesNotes(call.Unit) {
 		return g.foldNotes(call.Type.Kind(), call.Op, call.Dst.Bytes(), call.Src.Bytes(), s.start)
 	}
-	s.advance()
-	switch method {
-	case shares:
-		s.steps++ // each step hands on the results of the one before
-	case parts:
-		s.recut(call, max(shared/n&^63, 16))
+	if s.advance(); s.method == parts {
+		s.recut(call)
 	}
 	for step := 0; ; {
-		s.take(method, call, step)
+		s.take(call, step)
 		if step++; step >= s.steps {
-			s.prepare(call)
+			s.prepare()
 			return nil
 		}
-		s.put(method, call, step)
+		s.put(call, step)
 		if err := g.team.Rejoin(); err != nil {
 			return err
 		}
@@ -127,13 +165,13 @@ const (
 	parts                     // each rank folds its own part of a ReduceScatter
 )
 
-func (s *stage) put(m method, call *Call, step int) {
-	switch m {
+func (s *stage) put(call *Call, step int) {
+	switch s.method {
 	case copies:
 		s.putCopies(call, step)
 	case wholeInputs:
-		if lo, hi := s.bounds(step, call.Unit); !call.toRoot() || s.local.self != call.Root {
-			vec.Copy(s.own(), call.Src.Bytes()[lo:hi])
+		if lo, hi := s.bounds(step, call.Unit); s.shows {
+			vec.Copy(s.own, call.Src.Bytes()[lo:hi])
 		}
 	case shares:
 		s.putShares(call, step)
@@ -142,8 +180,8 @@ func (s *stage) put(m method, call *Call, step int) {
 	}
 }
 
-func (s *stage) take(m method, call *Call, step int) {
-	switch m {
+func (s *stage) take(call *Call, step int) {
+	switch s.method {
 	case copies:
 		s.takeCopies(call, step)
 	case wholeInputs:

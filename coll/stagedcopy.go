@@ -17,49 +17,58 @@ func (g *Group) copyPiece(call *Call, room int) int {
 	return room
 }
 
-func (s *stage) putCopies(call *Call, step int) {
+// copying is where a rank finds the parts that it copies, and where it puts them.
+type copying struct {
+	first, count int // the ranks that have one for it
+	slot         int // of its part in their pieces
+	srcAt        int // and in its own Src
+	stride       int // between two ranks' parts in Dst
+}
+
+func (s *stage) castCopies(call *Call) {
 	self := s.local.self
-	if call.Unit == 0 || !call.sends(self) || call.Shape == collective.Gather && self == call.Root {
+	s.first, s.count = self, len(s.local.ranks) // each starts elsewhere, and with what is in its own cache
+	if call.fromRoot() {
+		s.first, s.count = call.Root, 1
+	}
+	if s.srcAt, s.stride = call.offsets(1, self); call.split() {
+		s.slot = self * s.piece
+	}
+}
+
+func (s *stage) putCopies(call *Call, step int) {
+	if !s.shows {
 		return
 	}
-	lo, hi := s.bounds(step, call.Unit)
-	own, src := s.own(), call.Src.Bytes()
-	switch {
+	lo, hi := s.bounds(step, s.unit)
+	switch src := call.Src.Bytes(); {
 	case !call.split():
-		vec.Copy(own, src[lo:hi])
+		vec.Copy(s.own, src[lo:hi])
 	case s.start >= 0:
-		vec.Copy(own, src)
+		vec.Copy(s.own, src)
 	default:
 		for to := range s.local.ranks {
-			if to != self {
-				vec.Copy(own[to*s.piece:], src[to*call.Unit:][lo:hi])
+			if to != s.local.self {
+				vec.Copy(s.own[to*s.piece:], src[to*s.unit+lo:to*s.unit+hi])
 			}
 		}
 	}
 }
 
 func (s *stage) takeCopies(call *Call, step int) {
-	self, n := s.local.self, len(s.local.ranks)
-	if call.Unit == 0 || !call.receives(self) {
+	if !s.receives {
 		return
 	}
-	lo, hi := s.bounds(step, call.Unit)
-	dst, at := call.Dst.Bytes(), 0
-	if call.split() {
-		at = self * s.piece
-	}
-	first, count := self, n // each starts elsewhere, and with what is in its own cache
-	if call.fromRoot() {
-		first, count = call.Root, 1
-	}
-	for from := first; count > 0; count-- {
-		srcAt, dstAt := call.offsets(from, self)
-		if from == self {
-			place(dst[dstAt+lo:], call.Src.Bytes()[srcAt:][lo:hi])
-		} else {
-			s.deliver(call, dst[dstAt+lo:dstAt+hi], s.of(from)[at:at+hi-lo])
+	lo, hi := s.bounds(step, s.unit)
+	dst := call.Dst.Bytes()
+	for from, count := s.first, s.count; count > 0; count-- {
+		to := dst[from*s.stride+lo : from*s.stride+hi]
+		if from != s.local.self {
+			s.deliver(call, to, s.others[from][s.at+s.slot:s.at+s.slot+len(to)])
+		} else if src := call.Src.Bytes()[s.srcAt+lo : s.srcAt+hi]; &src[0] != &to[0] {
+			s.deliver(call, to, src)
 		}
-		if from++; from == n {
+		if from++; from == len(s.others) {
 			from = 0
 		}
 	}

@@ -9,7 +9,7 @@ import (
 // foldWhole folds a piece of every input that this rank's result needs.
 func (s *stage) foldWhole(call *Call, step int) {
 	self := s.local.self
-	if !call.receives(self) {
+	if !s.receives {
 		return
 	}
 	start, end := s.bounds(step, call.Unit)
@@ -30,11 +30,12 @@ func (s *stage) foldWhole(call *Call, step int) {
 // sharing is how one piece is shared out.
 type sharing struct{ start, end, each, stride int }
 
-func (s *stage) sharing(call *Call, step int) sharing {
-	start, end := s.bounds(step, call.Unit)
-	_, each := share(end-start, len(s.local.ranks), 0)
-	_, stride := share(s.piece, len(s.local.ranks), 0)
-	return sharing{start, end, each, stride}
+func (s *stage) sharing(step int) sharing {
+	start, end := s.bounds(step, s.unit)
+	if end == s.unit {
+		return sharing{start, end, s.shares[1], s.shares[0]}
+	}
+	return sharing{start, end, s.shares[0], s.shares[0]}
 }
 
 // slot returns a member's slot in memory, and the bounds of its share.
@@ -47,7 +48,10 @@ func (p *sharing) slot(memory []byte, member int) (slot []byte, lo, hi int) {
 }
 
 func (s *stage) putShares(call *Call, step int) {
-	piece, own, src := s.sharing(call, step), s.own(), call.Src.Bytes()
+	piece, own, src := s.sharing(step), s.own, call.Src.Bytes()
+	if piece.start == piece.end {
+		return
+	}
 	if piece.each == piece.stride { // the slots lie as the shares do, so two copies fill them
 		lo := min(piece.start+s.local.self*piece.each, piece.end)
 		hi := min(lo+piece.each, piece.end)
@@ -64,14 +68,14 @@ func (s *stage) putShares(call *Call, step int) {
 }
 
 func (s *stage) foldShare(call *Call, step int) {
-	self, n, piece := s.local.self, len(s.local.ranks), s.sharing(call, step)
-	if slot, lo, hi := piece.slot(s.own(), self); lo < hi {
+	self, n, piece := s.local.self, len(s.local.ranks), s.sharing(step)
+	if slot, lo, hi := piece.slot(s.own, self); lo < hi {
 		// The others have read the slot's lines. Unless the fold fetches them ahead, a copy
 		// takes them back sooner than its stores would.
 		shown, result := call.Shape == collective.Allreduce || self != call.Root, slot
 		ahead := len(slot) >= s.Table.ahead
 		switch {
-		case call.receives(self):
+		case s.receives:
 			if result = call.Dst.Bytes()[lo:hi]; shown && ahead {
 				s.into(slot)
 			}
@@ -88,12 +92,12 @@ func (s *stage) foldShare(call *Call, step int) {
 			vec.Copy(slot, result)
 		}
 	}
-	if step == 0 || !call.receives(self) {
+	if step == 0 || !s.receives {
 		return
 	}
-	piece = s.sharing(call, step-1)
+	piece = s.sharing(step - 1)
 	for i := 1; i < n; i++ {
-		member := s.local.at(i)
+		member := s.local.after(i)
 		slot, lo, hi := piece.slot(s.of(member), member)
 		s.deliver(call, call.Dst.Bytes()[lo:hi], slot)
 	}
@@ -104,15 +108,16 @@ func (s *stage) foldShare(call *Call, step int) {
 // they were, which saves a step if they are.
 
 // recut follows the opening. If the parts differ, their pieces start with the next step.
-func (s *stage) recut(call *Call, limit int) {
+func (s *stage) recut(call *Call) {
 	n, longest := len(s.local.ranks), 0
 	for member := range n {
 		longest = max(longest, s.scratch.offsets[member+1]-s.scratch.offsets[member])
 	}
 	if longest*n != call.Unit {
-		s.cut(longest, limit)
-		s.late, s.steps = 1, s.steps+1
-		s.plan(parts, call)
+		s.cut(longest, max(s.longestShare(), 16))
+		s.late, s.steps, s.unit = 1, s.steps+1, -1 // the next call's parts may be others
+		s.plan(call)
+		s.begin()
 	}
 }
 
@@ -127,7 +132,7 @@ func (s *stage) putParts(call *Call, step int) {
 			first, last = s.result(call, member)
 		}
 		if lo, hi := s.bounds(step-s.late, last-first); member != s.local.self {
-			vec.Copy(s.own()[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
+			vec.Copy(s.own[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
 		}
 	}
 }

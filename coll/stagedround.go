@@ -6,29 +6,37 @@ import "github.com/gorun/gorun/internal/vec"
 // written sooner if its last reader has had time to forget it. All ranks move alike, since
 // only a meeting at which they agreed moves them.
 type round struct {
-	span, lap  int // the memory that a step takes, and that all take in turn
-	last, next int // where the pieces lie, of the last meeting and of the next
+	span, lap int // the memory that a step takes, and that all take in turn
+	next      int // where the pieces of the next meeting lie
 }
 
 // plan follows cut.
-func (s *stage) plan(m method, call *Call) {
+func (s *stage) plan(call *Call) {
 	if s.start >= 0 {
 		return
 	}
 	n := len(s.local.ranks)
 	switch s.span = s.piece; {
-	case m == shares:
-		_, stride := share(s.piece, n, 0)
-		s.span = stride * n
-	case m == parts || call.split():
+	case s.method == shares:
+		s.span = s.shares[0] * n
+	case s.method == parts || call.split():
 		s.span *= n
 	}
 	const page = 4096 // no processor fetches ahead into the next
 	s.span = (s.span + page - 1) &^ (page - 1)
-	if s.lap = min(s.Table.places*s.span, len(s.team.Scratch())); s.steps > 1 || n > fewRanks {
+	if s.lap = min(s.Table.places*s.span, len(s.team.Scratch())); s.pieces() > 1 || n > fewRanks {
 		s.lap = min(s.lap, s.Table.lap/n)
 	}
+}
+
+// begin finds the place for the piece that goes to the next meeting.
+func (s *stage) begin() {
+	if s.start >= 0 {
+		s.own = s.team.Note()[s.start:]
+		return
+	}
 	s.next = s.placeIn(s.team.Half())
+	s.own = s.team.Scratch()[s.next:]
 }
 
 func (s *stage) placeIn(half int) int {
@@ -40,22 +48,24 @@ func (s *stage) placeIn(half int) int {
 
 // advance follows a meeting.
 func (s *stage) advance() {
-	if s.start < 0 {
-		half := s.team.Half()
-		s.cursors[1-half] = s.next + s.span
-		s.last, s.next = s.next, s.placeIn(half)
+	if s.start >= 0 {
+		s.others, s.at = s.team.Notes(), s.start
+		return
 	}
+	s.cursors[1-s.team.Half()] = s.next + s.span
+	s.others, s.at = s.team.Scratches(), s.next
+	s.begin()
 }
 
 // prepare has a rank that is done while the others still read get ready for a like call.
 // The meetings in between decide which half that will use.
-func (s *stage) prepare(call *Call) {
-	if s.start >= 0 || call.receives(s.local.self) {
+func (s *stage) prepare() {
+	if s.start >= 0 || s.receives {
 		return
 	}
 	n := min(s.span, s.Table.owned)
-	vec.Own(s.team.Scratch()[s.next:][:n])
-	if at := s.placeIn(1 - s.team.Half()); at != s.last {
-		vec.Own(s.team.Scratches()[s.local.self][at:][:n])
+	vec.Own(s.own[:n])
+	if at := s.placeIn(1 - s.team.Half()); at != s.at {
+		vec.Own(s.others[s.local.self][at:][:n])
 	}
 }

@@ -16,13 +16,13 @@ import (
 )
 
 type countingMapper struct {
-	contract.Mapper
+	contract.HostMapper
 	pulls *int
 }
 
 func (m countingMapper) Pull(peer int, key []byte, offset int, dst contract.Buffer) error {
 	*m.pulls++
-	return m.Mapper.Pull(peer, key, offset, dst)
+	return m.HostMapper.Pull(peer, key, offset, dst)
 }
 
 // Whichever way starts, a contest tries the other within these calls. One rank works in place
@@ -94,7 +94,7 @@ func TestLongMessagesTryBothWays(t *testing.T) {
 	s, pulls := settings.Named(t, "shm"), 0
 	testjob.RunAltered(t, s.Plan(t, 2), func(fabrics []*fabric.Fabric) {
 		route := fabrics[1].Engine.Route(0)
-		mapper, _ := route.Host.(contract.Mapper)
+		mapper, _ := route.Host.(contract.HostMapper)
 		contender, _ := route.Host.(contract.Contender)
 		route.Host = countingContender{countingMapper{mapper, &pulls}, contender}
 	}, func(ctx context.Context, c *comm.Comm) error {

@@ -14,7 +14,7 @@ import (
 
 // grudgingMapper refuses every copy after the first few, as a kernel may at any time.
 type grudgingMapper struct {
-	contract.Mapper
+	contract.HostMapper
 	allowed int // below zero once it has refused
 }
 
@@ -22,14 +22,14 @@ func (m *grudgingMapper) Pull(peer int, key []byte, offset int, dst contract.Buf
 	if m.allowed--; m.allowed < 0 {
 		return contract.ErrRefused
 	}
-	return m.Mapper.Pull(peer, key, offset, dst)
+	return m.HostMapper.Pull(peer, key, offset, dst)
 }
 
 func (m *grudgingMapper) Push(peer int, key []byte, offset int, src contract.Buffer) error {
 	if m.allowed--; m.allowed < 0 {
 		return contract.ErrRefused
 	}
-	return m.Mapper.Push(peer, key, offset, src)
+	return m.HostMapper.Push(peer, key, offset, src)
 }
 
 func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
@@ -70,7 +70,7 @@ func TestAReductionSurvivesARefusalAtEveryCopy(t *testing.T) {
 				mapper := &grudgingMapper{allowed: allowed}
 				plan := fabric.Plan{HostOf: make([]int, ranks), Table: coll.Shrunk()}
 				testjob.RunAltered(t, plan, func(fabrics []*fabric.Fabric) {
-					mapper.Mapper, fabrics[1].Resources.Host = fabrics[1].Resources.Host, mapper
+					mapper.HostMapper, fabrics[1].Resources.Host = fabrics[1].Resources.Host, mapper
 				}, func(_ context.Context, world *comm.Comm) error {
 					for range repeats[name] + 1 {
 						src := input(world.Rank())

@@ -63,6 +63,14 @@ type Mapper interface {
 	Unmap(peer int, key []byte)
 }
 
+// HostMapper is the Mapper of host memory.
+type HostMapper interface {
+	Mapper
+
+	// Mappable says what Site would of a key for buf, sooner.
+	Mappable(buf []byte) bool
+}
+
 // Route is the way to one peer.
 type Route struct {
 	Name   string // "self", "shm", "rdma" or "tcp"

@@ -74,6 +74,9 @@ func move(space contract.Space, dst, src contract.Buffer) error {
 // Site implements contract.Mapper.
 func (*Network) Site(key []byte) (uint64, bool) { return 0, key[8] == 1 }
 
+// Mappable implements contract.HostMapper.
+func (n *Network) Mappable(buf []byte) bool { return n.holds(contract.Host(buf)) }
+
 // Map implements contract.Mapper.
 func (n *Network) Map(_ int, key []byte, length int, _ contract.Buffer) (contract.Buffer, error) {
 	n.exposed.Lock()

@@ -170,13 +170,13 @@ func TestAPushedMessageOutlivesItsSenderThoughTheReceiverStalls(t *testing.T) {
 }
 
 // bereftMapper finds rank 2 dead, as when that has done its own part and is then killed.
-type bereftMapper struct{ contract.Mapper }
+type bereftMapper struct{ contract.HostMapper }
 
 func (m bereftMapper) Pull(peer int, key []byte, offset int, dst contract.Buffer) error {
 	if peer == 2 {
 		return fault.ErrRankGone
 	}
-	return m.Mapper.Pull(peer, key, offset, dst)
+	return m.HostMapper.Pull(peer, key, offset, dst)
 }
 
 func TestACollectiveNamesTheRankThatDiedUnderACopy(t *testing.T) {

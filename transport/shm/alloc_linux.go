@@ -21,8 +21,10 @@ type heap struct {
 	sync.RWMutex
 	fd        int // -1 once the link has closed
 	next, end int64
-	blocks    []block     // by address
-	used      atomic.Bool // there has been one
+	blocks    []block // by address
+
+	// No block has ever lain outside these addresses, which spares other memory the lock.
+	lowest, highest atomic.Uint64
 }
 
 type block struct {
@@ -53,24 +55,23 @@ func (h *heap) upTo(address uint64) int {
 	return sort.Search(len(h.blocks), func(i int) bool { return h.blocks[i].address() > address })
 }
 
-// locate returns the allocation that holds buf, and where buf starts in it.
-func (h *heap) locate(buf *contract.Buffer) (x extent, start int64, ok bool) {
-	if !h.used.Load() {
+// locate returns the allocation that holds n bytes at an address, and where they start in it.
+func (h *heap) locate(address uint64, n int) (x extent, start int64, ok bool) {
+	if address >= h.highest.Load() || address < h.lowest.Load() {
 		return x, 0, false
 	}
-	address := buf.Address()
 	h.RLock()
 	if at := h.upTo(address); at > 0 {
 		b := &h.blocks[at-1]
 		x, start = b.extent, int64(address-b.address())
-		ok = start <= b.size-int64(buf.Len)
+		ok = start <= b.size-int64(n)
 	}
 	h.RUnlock()
 	return x, start, ok
 }
 
 func (h *heap) holds(buf *contract.Buffer) bool {
-	_, _, ok := h.locate(buf)
+	_, _, ok := h.locate(buf.Address(), buf.Len)
 	return ok
 }
 
@@ -94,7 +95,10 @@ func (l *Link) Alloc(n int) ([]byte, error) {
 	b := block{memory, extent{h.next, size}}
 	h.next += size
 	h.blocks = slices.Insert(h.blocks, h.upTo(b.address()), b)
-	h.used.Store(true)
+	if lowest := h.lowest.Load(); lowest == 0 || b.address() < lowest {
+		h.lowest.Store(b.address())
+	}
+	h.highest.Store(max(h.highest.Load(), b.address()+uint64(size)))
 	return memory[:n:n], nil
 }
 

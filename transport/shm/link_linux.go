@@ -15,7 +15,7 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// Link is a rank's part of its host's shared memory. It is a contract.Link, Mapper,
+// Link is a rank's part of its host's shared memory. It is a contract.Link, HostMapper,
 // Contender, Express, Board and Allocator.
 type Link struct {
 	*segment

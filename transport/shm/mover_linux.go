@@ -25,7 +25,7 @@ func decodeAlloc(key []byte) (x extent, start int64) {
 // Expose implements contract.Mover.
 func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
 	le := binary.LittleEndian
-	if x, start, ok := l.heap.locate(&buf); ok {
+	if x, start, ok := l.heap.locate(buf.Address(), buf.Len); ok {
 		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
 	}
 	return le.AppendUint64(key, buf.Address()), true
@@ -118,6 +118,12 @@ func (l *Link) copyMapped(rank int, key []byte, offset int, local contract.Buffe
 
 // Site implements contract.Mapper.
 func (*Link) Site(key []byte) (uint64, bool) { return 0, len(key) == allocKey }
+
+// Mappable implements contract.HostMapper.
+func (l *Link) Mappable(buf []byte) bool {
+	_, _, ok := l.heap.locate(contract.Host(buf).Address(), len(buf))
+	return ok
+}
 
 // Map implements contract.Mapper.
 func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {
