@@ -65,7 +65,9 @@ func (g *Group) byMessages(ctx context.Context, call *Call) error {
 	if call.reduces() {
 		s.method = wholeInputs
 	}
-	s.cast(call)
+	if s.cast(call); call.split() {
+		s.slot = s.piece
+	}
 	s.own = g.note()[s.start:]
 	s.put(call, 0)
 	if _, err := g.open(ctx, call, wayData, call.Src.Len); err != nil {

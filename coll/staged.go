@@ -22,16 +22,19 @@ type stage struct {
 	piece      int // the length of each but the last
 	late       int // 1 if the opening has carried no piece
 	round
+	traffic
 
 	shows, receives bool   // others read this rank's input; it has a result
 	copying                // for copies
 	shares          [2]int // a rank's share of a piece, and of the last
 
+	slot   int      // the length of each, where a piece has one for each rank
 	own    []byte   // where this rank puts its next piece
 	others [][]byte // the ranks' last pieces are in these, from at on
 	at     int
 }
 
+// of returns a member's last piece.
 func (s *stage) of(member int) []byte { return s.others[member][s.at:] }
 
 // pieces returns how many the input has.
@@ -69,8 +72,8 @@ func (g *Group) stageFor(call *Call) *stage {
 	if s.unit != call.Unit || s.root != call.Root {
 		*s = stage{Group: g, unit: call.Unit, root: call.Root, start: -1}
 		s.choose(call)
-		s.cast(call)
 		s.plan(call)
+		s.cast(call)
 	}
 	return s
 }
@@ -138,7 +141,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 	if s.start >= 0 && call.Shape == collective.Allreduce && g.sharesNotes(call.Unit) {
 		return g.foldNotes(call.Type.Kind(), call.Op, call.Dst.Bytes(), call.Src.Bytes(), s.start)
 	}
-	if s.advance(); s.method == parts {
+	if s.advance(0); s.method == parts {
 		s.recut(call)
 	}
 	for step := 0; ; {
@@ -151,7 +154,7 @@ func (g *Group) staged(ctx context.Context, call *Call) error {
 		if err := g.team.Rejoin(); err != nil {
 			return err
 		}
-		s.advance()
+		s.advance(step)
 	}
 }
 
@@ -171,7 +174,7 @@ func (s *stage) put(call *Call, step int) {
 		s.putCopies(call, step)
 	case wholeInputs:
 		if lo, hi := s.bounds(step, call.Unit); s.shows {
-			vec.Copy(s.own, call.Src.Bytes()[lo:hi])
+			vec.Copy(s.forAll(), call.Src.Bytes()[lo:hi])
 		}
 	case shares:
 		s.putShares(call, step)

@@ -20,8 +20,7 @@ func (g *Group) copyPiece(call *Call, room int) int {
 // copying is where a rank finds the parts that it copies, and where it puts them.
 type copying struct {
 	first, count int // the ranks that have one for it
-	slot         int // of its part in their pieces
-	srcAt        int // and in its own Src
+	srcAt        int // where its own lies in its Src
 	stride       int // between two ranks' parts in Dst
 }
 
@@ -31,9 +30,7 @@ func (s *stage) castCopies(call *Call) {
 	if call.fromRoot() {
 		s.first, s.count = call.Root, 1
 	}
-	if s.srcAt, s.stride = call.offsets(1, self); call.split() {
-		s.slot = self * s.piece
-	}
+	s.srcAt, s.stride = call.offsets(1, self)
 }
 
 func (s *stage) putCopies(call *Call, step int) {
@@ -43,13 +40,13 @@ func (s *stage) putCopies(call *Call, step int) {
 	lo, hi := s.bounds(step, s.unit)
 	switch src := call.Src.Bytes(); {
 	case !call.split():
-		vec.Copy(s.own, src[lo:hi])
+		vec.Copy(s.forAll(), src[lo:hi])
 	case s.start >= 0:
 		vec.Copy(s.own, src)
 	default:
 		for to := range s.local.ranks {
 			if to != s.local.self {
-				vec.Copy(s.own[to*s.piece:], src[to*s.unit+lo:to*s.unit+hi])
+				vec.Copy(s.to(to, step), src[to*s.unit+lo:to*s.unit+hi])
 			}
 		}
 	}
@@ -64,7 +61,7 @@ func (s *stage) takeCopies(call *Call, step int) {
 	for from, count := s.first, s.count; count > 0; count-- {
 		to := dst[from*s.stride+lo : from*s.stride+hi]
 		if from != s.local.self {
-			s.deliver(call, to, s.others[from][s.at+s.slot:s.at+s.slot+len(to)])
+			s.fetch(call, to, s.handed(from, step), s.trays)
 		} else if src := call.Src.Bytes()[s.srcAt+lo : s.srcAt+hi]; &src[0] != &to[0] {
 			s.deliver(call, to, src)
 		}

@@ -19,87 +19,108 @@ func (s *stage) foldWhole(call *Call, step int) {
 		return
 	}
 	s.local.collect(call.Dst.Bytes()[lo-first:hi-first], call.inputs(self, len(s.local.ranks)), call.Src.Bytes()[lo:hi],
-		func(member int) []byte { return s.of(member)[lo-start : hi-start] })
-	s.foldResults(call, call.Dst.Len, 1)
+		func(member int) []byte { return s.handed(member, step)[lo-start : hi-start] })
+	s.foldPieces(call, 1)
 }
 
-// With shares, scratch memory has a slot for each rank. A rank puts each other rank's
-// share of its input in that rank's slot, and in its own slot the result of its share
-// of the piece before.
+// With shares, a rank hands each other rank that one's share of its input. The result of its own
+// share of the piece before goes with them: in its own slot of scratch memory, or back in every tray.
 
 // sharing is how one piece is shared out.
-type sharing struct{ start, end, each, stride int }
+type sharing struct{ start, end, each int }
 
 func (s *stage) sharing(step int) sharing {
 	start, end := s.bounds(step, s.unit)
 	if end == s.unit {
-		return sharing{start, end, s.shares[1], s.shares[0]}
+		return sharing{start, end, s.shares[1]}
 	}
-	return sharing{start, end, s.shares[0], s.shares[0]}
+	return sharing{start, end, s.shares[0]}
 }
 
-// slot returns a member's slot in memory, and the bounds of its share.
-func (p *sharing) slot(memory []byte, member int) (slot []byte, lo, hi int) {
-	if lo = p.start + member*p.each; lo >= p.end {
-		return nil, 0, 0
-	}
-	hi = min(lo+p.each, p.end)
-	return memory[member*p.stride:][:hi-lo], lo, hi
+// of returns the bounds of a member's share.
+func (p sharing) of(member int) (lo, hi int) {
+	lo = min(p.start+member*p.each, p.end)
+	return lo, min(lo+p.each, p.end)
 }
 
 func (s *stage) putShares(call *Call, step int) {
-	piece, own, src := s.sharing(step), s.own, call.Src.Bytes()
-	if piece.start == piece.end {
-		return
-	}
-	if piece.each == piece.stride { // the slots lie as the shares do, so two copies fill them
-		lo := min(piece.start+s.local.self*piece.each, piece.end)
-		hi := min(lo+piece.each, piece.end)
-		vec.Copy(own, src[piece.start:lo])
-		vec.Copy(own[hi-piece.start:], src[hi:piece.end])
-		return
-	}
-	for member := range s.local.ranks {
-		if member != s.local.self {
-			slot, lo, hi := piece.slot(own, member)
-			vec.Copy(slot, src[lo:hi])
+	piece, src := s.sharing(step), call.Src.Bytes()
+	switch {
+	case piece.start == piece.end:
+	case piece.each == s.slot && !s.trays: // the slots lie as the shares do, so two copies fill them
+		lo, hi := piece.of(s.local.self)
+		vec.Copy(s.own, src[piece.start:lo])
+		vec.Copy(s.own[hi-piece.start:], src[hi:piece.end])
+	default:
+		for member := range s.local.ranks {
+			if lo, hi := piece.of(member); member != s.local.self {
+				vec.Copy(s.to(member, step), src[lo:hi])
+			}
 		}
 	}
 }
 
 func (s *stage) foldShare(call *Call, step int) {
-	self, n, piece := s.local.self, len(s.local.ranks), s.sharing(step)
-	if slot, lo, hi := piece.slot(s.own, self); lo < hi {
-		// The others have read the slot's lines. Unless the fold fetches them ahead, a copy
-		// takes them back sooner than its stores would.
-		shown, result := call.Shape == collective.Allreduce || self != call.Root, slot
-		ahead := len(slot) >= s.Table.ahead
-		switch {
-		case s.receives:
-			if result = call.Dst.Bytes()[lo:hi]; shown && ahead {
-				s.into(slot)
-			}
-		case !ahead:
-			room := spare.Borrow(hi - lo)
-			defer spare.Return(room)
-			result = *room
-		}
-		s.local.foldInputs(call, result, n, call.Src.Bytes()[lo:hi], func(member int) []byte {
-			input, _, _ := piece.slot(s.of(member), self)
-			return input
-		})
-		if shown && !ahead {
-			vec.Copy(slot, result)
-		}
+	if lo, hi := s.sharing(step).of(s.local.self); lo < hi && s.returns {
+		s.foldAndReturn(call, step, lo, hi)
+	} else if lo < hi {
+		s.foldAndShow(call, step, lo, hi)
 	}
 	if step == 0 || !s.receives {
 		return
 	}
-	piece = s.sharing(step - 1)
-	for i := 1; i < n; i++ {
+	piece, dst := s.sharing(step-1), call.Dst.Bytes()
+	for i := 1; i < len(s.local.ranks); i++ {
 		member := s.local.after(i)
-		slot, lo, hi := piece.slot(s.of(member), member)
-		s.deliver(call, call.Dst.Bytes()[lo:hi], slot)
+		if lo, hi := piece.of(member); s.returns {
+			s.fetch(call, dst[lo:hi], s.handed(member, step-1), true)
+		} else {
+			s.fetch(call, dst[lo:hi], s.of(member)[member*s.slot:], false)
+		}
+	}
+}
+
+// collectPieces gets ready to fold into result this rank's own input, and as much from each other rank.
+func (s *stage) collectPieces(result, own []byte, step int) {
+	s.into(result)
+	for member := range s.local.ranks {
+		if member == s.local.self {
+			s.from(own)
+		} else {
+			s.from(s.handed(member, step)[:len(own)])
+		}
+	}
+}
+
+func (s *stage) foldAndReturn(call *Call, step, lo, hi int) {
+	s.collectPieces(call.Dst.Bytes()[lo:hi], call.Src.Bytes()[lo:hi], step)
+	for member, input := range s.scratch.srcs {
+		if member != s.local.self {
+			s.into(input)
+		}
+	}
+	s.foldPieces(call, 0)
+}
+
+func (s *stage) foldAndShow(call *Call, step, lo, hi int) {
+	// The others have read the slot's lines. Unless the fold fetches them ahead, a copy
+	// takes them back sooner than its stores would.
+	slot := s.own[s.local.self*s.slot:][:hi-lo]
+	shown, result := call.Shape == collective.Allreduce || s.local.self != call.Root, slot
+	ahead := len(slot) >= s.Table.ahead
+	switch {
+	case s.receives:
+		if result = call.Dst.Bytes()[lo:hi]; shown && ahead {
+			s.into(slot)
+		}
+	case !ahead:
+		room := spare.Borrow(hi - lo)
+		defer spare.Return(room)
+		result = *room
+	}
+	s.collectPieces(result, call.Src.Bytes()[lo:hi], step)
+	if s.foldPieces(call, 0); shown && !ahead {
+		vec.Copy(slot, result)
 	}
 }
 
@@ -132,7 +153,7 @@ func (s *stage) putParts(call *Call, step int) {
 			first, last = s.result(call, member)
 		}
 		if lo, hi := s.bounds(step-s.late, last-first); member != s.local.self {
-			vec.Copy(s.own[member*s.piece:], call.Src.Bytes()[first+lo:first+hi])
+			vec.Copy(s.to(member, step), call.Src.Bytes()[first+lo:first+hi])
 		}
 	}
 }
@@ -144,7 +165,6 @@ func (s *stage) foldPart(call *Call, step int) {
 	self := s.local.self
 	first, last := s.result(call, self)
 	lo, hi := s.bounds(step-s.late, last-first)
-	s.local.collect(call.Dst.Bytes()[lo:hi], len(s.local.ranks), call.Src.Bytes()[first+lo:first+hi],
-		func(member int) []byte { return s.of(member)[self*s.piece:][:hi-lo] })
-	s.foldResults(call, call.Dst.Len, len(s.local.ranks))
+	s.collectPieces(call.Dst.Bytes()[lo:hi], call.Src.Bytes()[first+lo:first+hi], step)
+	s.foldPieces(call, len(s.local.ranks))
 }

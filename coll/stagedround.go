@@ -12,15 +12,15 @@ type round struct {
 
 // plan follows cut.
 func (s *stage) plan(call *Call) {
-	if s.start >= 0 {
-		return
-	}
 	n := len(s.local.ranks)
 	switch s.span = s.piece; {
 	case s.method == shares:
-		s.span = s.shares[0] * n
+		s.slot, s.span = s.shares[0], s.shares[0]*n
 	case s.method == parts || call.split():
-		s.span *= n
+		s.slot, s.span = s.piece, s.piece*n
+	}
+	if s.chooseTrays(call); s.start >= 0 {
+		return
 	}
 	const page = 4096 // no processor fetches ahead into the next
 	s.span = (s.span + page - 1) &^ (page - 1)
@@ -46,8 +46,11 @@ func (s *stage) placeIn(half int) int {
 	return 0
 }
 
-// advance follows a meeting.
-func (s *stage) advance() {
+// advance follows the meeting of a step.
+func (s *stage) advance(step int) {
+	if s.trays && (step < s.pieces() || s.returns) {
+		s.team.SwapTrays()
+	}
 	if s.start >= 0 {
 		s.others, s.at = s.team.Notes(), s.start
 		return
@@ -60,7 +63,7 @@ func (s *stage) advance() {
 // prepare has a rank that is done while the others still read get ready for a like call.
 // The meetings in between decide which half that will use.
 func (s *stage) prepare() {
-	if s.start >= 0 || s.receives {
+	if s.start >= 0 || s.receives || s.trays {
 		return
 	}
 	n := min(s.span, s.Table.owned)

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gorun/gorun/internal/machine"
+	"github.com/gorun/gorun/internal/team"
 )
 
 // Table holds the lengths, in bytes, at which one algorithm gives way to another.
@@ -30,6 +31,14 @@ type Table struct {
 	// Steps take up to this many places in a half of scratch memory in turn. For a call
 	// of several pieces, or on more than fewRanks, those of all ranks add up to no more than lap.
 	places, lap int
+
+	// trayRanks is the most ranks that hand their pieces over in trays, where each has one reader.
+	// Up to returnRanks hand an Allreduce's results back in them too, which is a copy for each.
+	trayRanks, returnRanks int
+
+	// taking says that a line which is only read stays in its writer's cache too, so a tray's
+	// reader has to ask for more.
+	taking bool
 
 	// owned is how much scratch memory a rank that only sends takes back from its readers'
 	// caches for the next call, while they finish this one.
@@ -134,7 +143,9 @@ func Tuned() *Table {
 	switch machine.Processor() {
 	case machine.Intel:
 		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 8, 8<<10, 16
+		t.trayRanks, t.returnRanks = team.TrayMembers, 4
 	case machine.Skylake:
+		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 4, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
 	case machine.Other:
 		t.movedPart = 128 << 10
@@ -150,6 +161,7 @@ func Tuned() *Table {
 func Shrunk() *Table {
 	return &Table{
 		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, owned: 128,
+		trayRanks: 5, returnRanks: 3, taking: true,
 		mapped: 128, movedPart: 256, movedShare: 128, contested: 16,
 		longestPart: 16 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,

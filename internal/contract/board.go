@@ -24,7 +24,7 @@ type Board interface {
 	Used(rank int) *atomic.Uint32
 
 	// Seat returns 2×NoteSize bytes of notes, and scratch memory of one size for all.
-	// Both are aligned to 128 bytes.
+	// Both are aligned to 128 bytes, and so are the thirds of the second.
 	Seat(rank, seat int) (notes, scratch []byte, err error)
 
 	// Vacate lets go of the pages behind the scratch memory of this rank's seat.

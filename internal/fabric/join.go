@@ -24,7 +24,7 @@ import (
 )
 
 // protocol changes whenever ranks of two releases could not work together.
-const protocol = 3
+const protocol = 4
 
 // joined says that this process has used its one place in a launcher's job.
 var joined atomic.Bool

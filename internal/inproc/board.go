@@ -8,7 +8,7 @@ import (
 )
 
 // scratch is small, so that modest inputs take several pieces.
-const scratch = 64 << 10
+const scratch = 96 << 10
 
 type seats struct {
 	used    atomic.Uint32

@@ -42,6 +42,9 @@ func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
 		s := &t.sides[i]
 		s.flags, s.notes, s.scratch = slices.Repeat([]*atomic.Uint64{&nobody}, n), make([][]byte, n), make([][]byte, n)
 	}
+	if n <= TrayMembers {
+		t.trays = [2][][]byte{make([][]byte, n), make([][]byte, n)}
+	}
 	t.spins = c.Engine().QuickSpins() / len(members)
 	for member, rank := range members {
 		if t.seats[member] = -1; member != self {
@@ -122,8 +125,8 @@ func (h *Hall) vacate(index int) {
 	h.vacant = slices.Insert(h.vacant, at, index)
 }
 
-// deserted reports whether no member can be reading this one's last note. One whose
-// seat was never found has passed no meeting, and so reads none.
+// deserted reports whether no member can be reading this one's last note, or filling a tray in
+// its seat. One whose seat was never found has passed no meeting, and so does neither.
 func (t *Team) deserted() bool {
 	for member, seat := range t.seats {
 		if member == t.self || seat < 0 {

@@ -2,12 +2,16 @@
 // memory.
 //
 // Each member has a seat on the Board, with two notes and two halves of scratch
-// memory that it uses in turn. A note starts with a flag. Only its owner writes a
-// seat: it fills the note and the scratch, then stores the meeting's number in the
+// memory that it uses in turn. A note starts with a flag. Only its owner writes
+// these: it fills the note and the scratch, then stores the meeting's number in the
 // flag. Having seen every flag, a member may read every note and scratch half until
 // it goes to the next meeting. The owner writes that half again only after the next
 // meeting, so no reader is left by then. Go's atomics are sequentially consistent,
 // on arm64 too, and nothing else orders these accesses.
+//
+// In a small team, each two members also have two trays, one in each seat. Each of them holds
+// one, which it alone reads and writes, and they swap at meetings that their caller picks. A
+// member that writes where it has just read finds the lines in its own cache.
 //
 // A member that wants to leave a meeting first marks its flag as wavering, then
 // looks again: if all have arrived it stays. One that has seen all arrive looks
@@ -38,6 +42,9 @@ const flagSize = 8
 // NoteSize is the room in a note.
 const NoteSize = contract.NoteSize - flagSize
 
+// TrayMembers is the largest team that has trays.
+const TrayMembers = 16
+
 // scanWidth is how many flags are loaded before the first is tested, so that their
 // cache misses overlap.
 const scanWidth = 32
@@ -59,6 +66,9 @@ type Team struct {
 
 	seats []int // each member's, or -1 until found
 	sides [2]side
+
+	trays   [2][][]byte // by member: the one in this member's seat, and the one in that one's
+	swapped int         // which of those this member holds
 
 	unseen int    // members whose seats have not been found
 	step   uint64 // the number of the last meeting
@@ -103,13 +113,39 @@ func (t *Team) Notes() [][]byte { return t.last().notes }
 // Scratches returns every member's scratch memory at the last meeting.
 func (t *Team) Scratches() [][]byte { return t.last().scratch }
 
+// Trays returns the tray that this member holds with each other, or none in a large team.
+func (t *Team) Trays() [][]byte { return t.trays[t.swapped] }
+
+// SwapTrays hands each tray to its other member, and takes that one's. Either all members
+// call it after a meeting, or none.
+func (t *Team) SwapTrays() { t.swapped ^= 1 }
+
+// TraySize returns the length of each tray.
+func (t *Team) TraySize() int { return len(t.trays[0][t.self]) }
+
+// lay finds the trays that a member's seat has for this one, or its own for all.
+func (t *Team) lay(member int, memory []byte) {
+	// An odd number of pairs of lines, so that the trays start in different sets of the cache.
+	const pair = 128
+	size := (len(memory)/len(t.members)/pair - 1 | 1) * pair
+	if member != t.self {
+		t.trays[1][member] = memory[t.self*size:][:size:size]
+		return
+	}
+	for other := range t.members {
+		t.trays[0][other] = memory[other*size:][:size:size]
+	}
+}
+
 func (t *Team) sit(member, index int) error {
 	notes, scratch, err := t.hall.board.Seat(t.context.Group().World(t.members[member]), index)
 	if err != nil {
 		return err
 	}
-	half := len(scratch) / 2
-	t.seats[member] = index
+	half := len(scratch) / 3 // the rest is for the trays
+	if t.seats[member] = index; len(t.members) <= TrayMembers {
+		t.lay(member, scratch[2*half:])
+	}
 	for parity := range t.sides {
 		s, note := &t.sides[parity], notes[parity*contract.NoteSize:][:contract.NoteSize]
 		s.flags[member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))

@@ -12,12 +12,14 @@ type Access uint8
 // The kernels' generator knows these values.
 const (
 	// Cached leaves fetching to the processor.
-	Cached Access = iota
+	Cached Access = 0
 	// Ahead fetches every slice's lines before their turn, and across pages, where the
 	// processor's own fetching stops. It suits slices that lie in other cores' caches.
-	Ahead
+	Ahead Access = 1
 	// Past writes the results past the cache, and so does not read their lines first.
-	Past
+	Past Access = 2
+	// Taking is Ahead that fetches the sources as Take does.
+	Taking Access = 4
 )
 
 // aheadBytes is how far the kernels fetch ahead.
@@ -42,8 +44,8 @@ func (a Access) within(kind elem.Kind, dsts [][]byte) (allowed Access, lo, hi in
 		}
 		a = Ahead
 	}
-	if a == Ahead { // the lines beyond the slices may be another rank's to write
-		return Ahead, 0, max(n-aheadBytes, 0) &^ (blockBytes - 1)
+	if a != Cached { // the lines beyond the slices may be another rank's to write
+		return a, 0, max(n-aheadBytes, 0) &^ (blockBytes - 1)
 	}
 	return Cached, 0, n
 }

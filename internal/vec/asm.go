@@ -16,9 +16,3 @@ func streamLines(dst, src []byte)
 
 // Pause tells the processor that the caller is spinning on memory.
 func Pause()
-
-// Prefetch starts to bring every cache line of b, which should be short, into
-// this core's cache.
-//
-//go:noescape
-func Prefetch(b []byte)

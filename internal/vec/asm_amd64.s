@@ -42,23 +42,6 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
-TEXT ·Prefetch(SB), NOSPLIT, $0-24
-	MOVQ  b_base+0(FP), AX
-	MOVQ  b_len+8(FP), CX
-	TESTQ CX, CX
-	JZ    done
-	ADDQ  AX, CX
-	ANDQ  $-64, AX
-
-line:
-	PREFETCHT0 (AX)
-	ADDQ       $64, AX
-	CMPQ       AX, CX
-	JB         line
-
-done:
-	RET
-
 TEXT ·Own(SB), NOSPLIT, $0-24
 	MOVQ b_base+0(FP), AX
 	MOVQ b_len+8(FP), CX
@@ -74,34 +57,42 @@ line:
 
 // The prefetches cross pages, where the processor's own stop. They stay within the
 // slices, since the lines beyond may be another rank's to write.
-TEXT ·copyLines(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), DI
-	MOVQ src+8(FP), SI
-	MOVQ n+16(FP), CX
-
-pair:
-	CMPQ       CX, $1024
-	JBE        move
-	PREFETCHT0 1024(SI)
-	PREFETCHT0 1088(SI)
-	BYTE       $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1024 // PREFETCHW 1024(DI)
-	BYTE       $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1088 // PREFETCHW 1088(DI)
-
-move:
-	VMOVDQU (SI), Y0
-	VMOVDQU 32(SI), Y1
-	VMOVDQU 64(SI), Y2
-	VMOVDQU 96(SI), Y3
-	VMOVDQU Y0, (DI)
-	VMOVDQU Y1, 32(DI)
-	VMOVDQU Y2, 64(DI)
-	VMOVDQU Y3, 96(DI)
-	ADDQ    $128, SI
-	ADDQ    $128, DI
-	SUBQ    $128, CX
-	JNZ     pair
-	VZEROUPPER
+#define COPY_LINES(fetch) \
+	MOVQ    dst+0(FP), DI;  \
+	MOVQ    src+8(FP), SI;  \
+	MOVQ    n+16(FP), CX;   \
+pair:                       \
+	CMPQ    CX, $1024;      \
+	JBE     move;           \
+	fetch(1024);            \
+	fetch(1088);            \
+	OWN_DST(1024);          \
+	OWN_DST(1088);          \
+move:                       \
+	VMOVDQU (SI), Y0;       \
+	VMOVDQU 32(SI), Y1;     \
+	VMOVDQU 64(SI), Y2;     \
+	VMOVDQU 96(SI), Y3;     \
+	VMOVDQU Y0, (DI);       \
+	VMOVDQU Y1, 32(DI);     \
+	VMOVDQU Y2, 64(DI);     \
+	VMOVDQU Y3, 96(DI);     \
+	ADDQ    $128, SI;       \
+	ADDQ    $128, DI;       \
+	SUBQ    $128, CX;       \
+	JNZ     pair;           \
+	VZEROUPPER;             \
 	RET
+
+#define READ_SRC(at) PREFETCHT0 at(SI)
+#define OWN_SRC(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8e; LONG $at // PREFETCHW at(SI)
+#define OWN_DST(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $at // PREFETCHW at(DI)
+
+TEXT ·copyLines(SB), NOSPLIT, $0-24
+	COPY_LINES(READ_SRC)
+
+TEXT ·takeLines(SB), NOSPLIT, $0-24
+	COPY_LINES(OWN_SRC)
 
 TEXT ·copyString(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI

@@ -34,19 +34,3 @@ line:
 TEXT ·Pause(SB), NOSPLIT, $0-0
 	ISB $15
 	RET
-
-TEXT ·Prefetch(SB), NOSPLIT, $0-24
-	MOVD b_base+0(FP), R0
-	MOVD b_len+8(FP), R1
-	CBZ  R1, done
-	ADD  R0, R1
-	AND  $-64, R0
-
-line:
-	PRFM (R0), PLDL1KEEP
-	ADD  $64, R0
-	CMP  R1, R0
-	BLO  line
-
-done:
-	RET

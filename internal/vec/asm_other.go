@@ -12,6 +12,3 @@ func streamLines(dst, src []byte) { copy(dst, src) }
 
 // Pause does nothing on this architecture.
 func Pause() {}
-
-// Prefetch does nothing on this architecture.
-func Prefetch([]byte) {}

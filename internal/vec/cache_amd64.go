@@ -13,5 +13,10 @@ func copyString(dst, src *byte, n int)
 //go:noescape
 func copyLines(dst, src *byte, n int)
 
+// takeLines is copyLines that fetches src for writing, but for its first aheadBytes.
+//
+//go:noescape
+func takeLines(dst, src *byte, n int)
+
 // fencePast orders the stores of a kernel that was run with Past before later ones.
 func fencePast()

@@ -33,6 +33,21 @@ func Copy(dst, src []byte) {
 	}
 }
 
+// Take is Copy from lines that the caller will write next, and that no other core reads.
+// It fetches them for writing, so that they cross between the cores once and not twice.
+func Take(dst, src []byte) {
+	n := min(len(src), len(dst))
+	whole := min(n, longestPiece) &^ (2*lineBytes - 1)
+	if whole == 0 || !cpu.X86.HasAVX {
+		copy(dst, src)
+		return
+	}
+	Own(src[:min(n, aheadBytes)])
+	if takeLines(&dst[0], &src[0], whole); whole < n {
+		Take(dst[whole:], src[whole:])
+	}
+}
+
 func copyLong(dst, src []byte) {
 	n := min(len(src), len(dst))
 	if n > mostByVectors || !cpu.X86.HasAVX || n > longestPiece || n < 2*lineBytes {

@@ -82,15 +82,26 @@ func (v *variant) reduce(access Access, kind elem.Kind, op elem.Op, dsts, srcs [
 		run(v.kernels[slot(kind, op)], dsts, srcs, 0, n, Cached)
 	default:
 		kernel := v.kernels[slot(kind, op)]
+		for i := 0; access == Taking && i < len(srcs) && n > 0; i++ {
+			Own(srcs[i][:min(n, aheadBytes+blockBytes)])
+		}
 		access, lo, hi := access.within(kind, dsts)
-		runInPieces(kernel, dsts, srcs, 0, lo, Cached)
+		if lo > 0 {
+			runPreemptibly(kernel, dsts, srcs, 0, lo, Cached)
+		}
 		runInPieces(kernel, dsts, srcs, lo, hi, access)
-		runInPieces(kernel, dsts, srcs, hi, n, Cached)
+		if hi < n {
+			runPreemptibly(kernel, dsts, srcs, hi, n-hi, Cached)
+		}
 	}
 }
 
 func runInPieces(kernel uintptr, dsts, srcs [][]byte, lo, hi int, access Access) {
-	for piece := max(callBytes/(len(dsts)+len(srcs))&^(blockBytes-1), blockBytes); lo < hi; lo += piece {
+	piece := hi - lo
+	if slices := len(dsts) + len(srcs); piece*slices > callBytes {
+		piece = max(callBytes/slices&^(blockBytes-1), blockBytes)
+	}
+	for ; lo < hi; lo += piece {
 		runPreemptibly(kernel, dsts, srcs, lo, min(piece, hi-lo), access)
 	}
 }

@@ -103,7 +103,7 @@ func check(t *testing.T, r *rand.Rand, kind elem.Kind, op elem.Op, inputs [][]by
 	t.Helper()
 	want := reference(kind, op, inputs)
 	for _, v := range variants {
-		access, shared := Access(r.IntN(3)), r.IntN(lineBytes)&^(kind.Size()-1)
+		access, shared := []Access{Cached, Ahead, Past, Taking}[r.IntN(4)], r.IntN(lineBytes)&^(kind.Size()-1)
 		skew := func() int { // mostly the same, as Past needs
 			if access == Past && r.IntN(4*len(inputs)) > 0 {
 				return shared
@@ -250,8 +250,8 @@ func TestArgumentsStayOnTheStack(t *testing.T) {
 		var a, b [256]byte
 		Reduce(elem.Float32, elem.Sum, [][]byte{a[:]}, [][]byte{a[:], b[:]})
 		Stream(a[:], b[:])
-		Prefetch(a[1:])
-		Prefetch(nil)
+		Take(a[:], b[:])
+		Own(a[1:])
 		Pause()
 	})
 	if allocations != 0 {

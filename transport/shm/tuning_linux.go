@@ -30,9 +30,9 @@ const (
 	// here the second copy is cheaper than the system call.
 	eagerSize = 16 << 10
 
-	// scratchSize is a seat's memory for collectives: two halves, which together
-	// outlast a reader's second-level cache. Only what is used takes up memory.
-	scratchSize = 2 << 20
+	// scratchSize is a seat's memory for collectives: two halves, which together outlast a
+	// reader's second-level cache, and as much again as one for trays. Only what is used takes up memory.
+	scratchSize = 3 << 20
 
 	// dividedCopy is the length from which a sender that is only waiting copies half.
 	// Below it, asking takes as long as the half.

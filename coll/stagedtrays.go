@@ -1,0 +1,90 @@
+package coll
+
+import (
+	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/vec"
+)
+
+// Where every rank has something for every other, and nothing has two readers, the pieces go
+// in the team's trays. A line then crosses between two cores once for each piece. In scratch
+// memory its writer would have to fetch it back as well.
+
+// traffic is what a call puts in trays.
+type traffic struct {
+	trays    bool // its inputs
+	returns  bool // and the results of its shares, each over the input that it came from
+	evenHalf int  // with returns, where in a tray every second piece lies
+}
+
+// chooseTrays follows choose.
+func (s *stage) chooseTrays(call *Call) {
+	n := len(s.local.ranks)
+	s.traffic = traffic{}
+	if s.start >= 0 || n > s.Table.trayRanks {
+		return
+	}
+	room, each := s.team.TraySize(), s.piece
+	switch s.method {
+	case copies:
+		s.trays = call.Shape == collective.Alltoall || call.Shape == collective.Allgather && n == 2
+	case wholeInputs:
+		s.trays = call.Shape == collective.Allreduce && n == 2
+	case parts:
+		s.trays = true
+	case shares:
+		s.trays, each = true, s.shares[0]
+		if s.returns = call.Shape == collective.Allreduce && n <= s.Table.returnRanks && 2*each <= room; s.returns {
+			s.evenHalf = each
+		}
+	}
+	s.trays = s.trays && each <= room
+}
+
+// to returns where this rank puts what a piece has for one member, and handed where it finds what
+// a member had for it.
+func (s *stage) to(member, step int) []byte {
+	if s.trays {
+		return s.team.Trays()[member][step&1*s.evenHalf:]
+	}
+	return s.own[member*s.slot:]
+}
+
+func (s *stage) handed(member, step int) []byte {
+	if s.trays {
+		return s.team.Trays()[member][step&1*s.evenHalf:]
+	}
+	return s.others[member][s.at+s.local.self*s.slot:]
+}
+
+// forAll is to, for a piece that all the others read.
+func (s *stage) forAll() []byte {
+	if s.trays {
+		return s.team.Trays()[1-s.local.self]
+	}
+	return s.own
+}
+
+// fetch copies a part that has come in a tray or in scratch memory into a call's result.
+func (s *stage) fetch(call *Call, dst, src []byte, inTray bool) {
+	switch {
+	case s.streams(call.Dst.Len, len(s.local.ranks)):
+		vec.Stream(dst, src[:len(dst)])
+	case inTray && s.Table.taking:
+		vec.Take(dst, src[:len(dst)])
+	default:
+		vec.Copy(dst, src[:len(dst)])
+	}
+}
+
+// foldPieces folds what has been collected from the members' pieces. If the call does not read the
+// result again, ranks is as for foldResults, and otherwise 0.
+func (s *stage) foldPieces(call *Call, ranks int) {
+	switch {
+	case ranks > 0 && s.streams(call.Dst.Len, ranks):
+		s.foldResults(call, call.Dst.Len, ranks)
+	case s.trays && s.Table.taking:
+		s.foldWith(vec.Taking, call.Type.Kind(), call.Op)
+	default:
+		s.fold(call)
+	}
+}
