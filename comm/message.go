@@ -22,9 +22,15 @@ type Status struct{ Source, Tag, Count int }
 // pointers. Up to 4 KiB, it returns without waiting for a receive, while dest's budget for
 // such messages lasts; a longer one may wait.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
-	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && ctx.Err() == nil &&
-		c.context.QuickSend(elem.AsBytes(buf), typ, dest, tag) {
-		return nil
+	if typ := elem.Of[T](); c.quick(ctx, typ, unsafe.Sizeof(buf[0]), dest, tag) && ctx.Err() == nil {
+		if c.context.QuickSend(elem.AsBytes(buf), typ, dest, tag) {
+			return nil
+		}
+		if sent, err := c.context.SendLong(ctx, elem.AsBytes(buf), typ, dest, tag); err != nil {
+			return c.failure(describe("Send", true, dest, tag), err)
+		} else if sent {
+			return nil
+		}
 	}
 	var o operand
 	setHost(&o, buf)
@@ -37,6 +43,11 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dest, tag int) error {
 func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
 	if typ, size := elem.Of[T](), unsafe.Sizeof(buf[0]); c.quick(ctx, typ, size, source, tag) && ctx.Err() == nil {
 		if n := c.context.QuickRecv(elem.AsBytes(buf), typ, source, tag); n >= 0 {
+			return Status{source, tag, n / int(size)}, nil
+		}
+		if n, err := c.context.RecvLong(ctx, elem.AsBytes(buf), typ, source, tag); err != nil {
+			return Status{source, tag, n / int(size)}, c.failure(describe("Recv", false, source, tag), err)
+		} else if n > 0 {
 			return Status{source, tag, n / int(size)}, nil
 		}
 	}

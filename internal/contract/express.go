@@ -13,8 +13,8 @@ type Express interface {
 	Lane(peer int) Lane
 }
 
-// Lane has the short cuts to and from one peer, for a frame whose header is only a Label.
-// Put and Take are called like Send and Poll, and the others like Ready.
+// Lane has the short cuts to and from one peer. Put and Take are for a Quiet frame whose header is only
+// a Label. They, Post, Peek and Skip are called like Send and Poll, and the others like Ready.
 type Lane interface {
 	// Prepare says that a Put follows at once.
 	Prepare()
@@ -22,12 +22,20 @@ type Lane interface {
 	// Put is Send. It reports whether the frame was Taken, and otherwise has done nothing.
 	Put(label Label, body []byte) bool
 
+	// Post is Put for any frame: the rest of its header is id and n. A Sink may call it too.
+	Post(label Label, id, n uint64, body []byte) bool
+
 	// Await reports whether a frame has arrived from any peer, looking up to this many times more.
 	Await(spins int) bool
 
 	// Take is Await, and then consumes the next frame if it is this one and its body fits.
 	// It returns the body's length, or else NoFrame or OtherFrame.
 	Take(label Label, body []byte, spins int) int
+
+	// Peek is Await, and then returns the next frame if it is from this peer, or nil. The frame
+	// stays where it is, until Skip consumes it.
+	Peek(spins int) (*Header, []byte)
+	Skip()
 }
 
 // What Take returns when it takes nothing.
@@ -36,15 +44,23 @@ const (
 	OtherFrame = -2
 )
 
-// Label is the first words of a Header, of a Quiet frame that has no flags.
+// Label is the first words of a Header.
 type Label struct{ lead, context, typ uint64 }
 
 // NewLabel makes one in registers.
-func NewLabel(kind uint8, tag int32, context, typ uint64) Label {
+func NewLabel(kind, flags uint8, urgency Urgency, tag int32, context, typ uint64) Label {
 	if cpu.IsBigEndian {
-		return Label{uint64(kind)<<56 | uint64(Quiet)<<40 | uint64(uint32(tag)), context, typ}
+		return Label{uint64(kind)<<56 | uint64(flags)<<48 | uint64(urgency)<<40 | uint64(uint32(tag)), context, typ}
 	}
-	return Label{uint64(kind) | uint64(Quiet)<<16 | uint64(tag)<<32, context, typ}
+	return Label{uint64(kind) | uint64(flags)<<8 | uint64(urgency)<<16 | uint64(tag)<<32, context, typ}
+}
+
+// Urgency returns the frame's.
+func (l Label) Urgency() Urgency {
+	if cpu.IsBigEndian {
+		return Urgency(l.lead >> 40)
+	}
+	return Urgency(l.lead >> 16)
 }
 
 // Label returns the start of h.

@@ -30,8 +30,8 @@ var unposted = new(Request)
 
 // lock is how all but the short cuts take the engine.
 func (e *Engine) lock() {
-	if e.mu.Lock(); len(e.deferred) > 0 {
-		e.postDeferred()
+	if e.mu.Lock(); len(e.deferred) > 0 || e.errand.noted {
+		e.postNoted()
 	}
 }
 
@@ -67,7 +67,11 @@ func (c *Context) QuickIrecv(ctx context.Context, buf []byte, typ elem.Type, siz
 	return t
 }
 
-func (e *Engine) postDeferred() {
+// postNoted makes requests of whatever the short cuts have only noted.
+func (e *Engine) postNoted() {
+	if e.errand.noted {
+		e.postErrand()
+	}
 	for i := e.filled; i < len(e.deferred); i++ {
 		d, r := &e.deferred[i], e.free.requests.get()
 		t, c := d.ticket, d.ticket.context

@@ -48,7 +48,8 @@ type Config struct {
 type Engine struct {
 	config Config
 	links  []contract.Link
-	share  int // of the budget, for each sender
+	lane   contract.Lane // any
+	share  int           // of the budget, for each sender
 	world  *Context
 
 	quickSpins int // none where spinning would keep the sender from running
@@ -105,6 +106,7 @@ type Engine struct {
 
 	deferred []deferred
 	filled   int // how many of those are done
+	errand   errand
 
 	// Arguments of Link.Send and vec.Reduce, which would otherwise be allocated.
 	header   contract.Header
@@ -143,6 +145,7 @@ func New(config Config) *Engine {
 		e.peers[rank] = peer{Route: route, rank: rank, limits: route.Link.Limits(), credit: e.share}
 		if link, ok := route.Link.(contract.Express); ok {
 			e.peers[rank].lane = link.Lane(rank)
+			e.lane = e.peers[rank].lane
 		}
 		if !slices.Contains(e.links, route.Link) {
 			e.links = append(e.links, route.Link)

@@ -24,7 +24,9 @@ func (e *Engine) queueMove(t *transfer, mover contract.Mover, key []byte, offset
 
 // runMove makes t's queued move. It lets go of the lock meanwhile.
 func (e *Engine) runMove(t *transfer) {
-	if e.moves[0] == t && len(e.moves) > shortScan {
+	if len(e.moves) == 1 {
+		e.moves[0], e.moves = nil, e.moves[:0]
+	} else if e.moves[0] == t && len(e.moves) > shortScan {
 		e.moves[0], e.moves = nil, e.moves[1:]
 	} else {
 		i := slices.Index(e.moves, t)
@@ -49,11 +51,16 @@ func (e *Engine) runMove(t *transfer) {
 	}
 
 	e.lock()
+	e.endMove(t, err)
+}
+
+func (e *Engine) endMove(t *transfer, err error) {
+	m, push := &t.move, t.request.mode&sending != 0
 	e.streamed++
 	switch {
 	case m.mover == nil:
 		t.settled, t.err = t.size, err
-	case !errors.Is(err, contract.ErrRefused):
+	case err == nil || !errors.Is(err, contract.ErrRefused):
 		e.report(t, m.len, err)
 	case push:
 		e.decline(t, m.offset, m.len)

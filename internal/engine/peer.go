@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
 )
@@ -19,7 +20,7 @@ type peer struct {
 
 	claimed *transfer // the receive that the frame on its way from it is landing in
 
-	long int // the length of its last message that was offered
+	streamed atomic.Uint64 // the length of its last message that was offered, if that was streamed
 
 	credit int // bytes that we may still send eagerly
 	owed   int // bytes that it may send again, once told
@@ -66,6 +67,17 @@ func (e *Engine) post(p *peer, h contract.Header, body []byte) *frame {
 	f.header, f.body, f.begun = h, contract.Body{Bytes: f.own, Len: len(body)}, outcome == contract.Begun
 	e.enqueue(p, f)
 	return f
+}
+
+// tell is post for the frames that a long message waits for, whose header is made in registers.
+func (e *Engine) tell(p *peer, label contract.Label, id, n uint64, body []byte) *frame {
+	if p.lane != nil && p.first == nil && !p.gone && !e.stopped && p.lane.Post(label, id, n, body) {
+		p.talked = true
+		return nil
+	}
+	h := contract.Header{ID: id, Len: n}
+	*h.Label() = label
+	return e.post(p, h, body)
 }
 
 func (e *Engine) enqueue(p *peer, f *frame) {

@@ -90,7 +90,7 @@ func (e *Engine) settle() {
 	if e.stopped {
 		return
 	}
-	e.postDeferred() // a short cut may end here
+	e.postNoted() // a short cut may end here
 	done := !e.unflushed || e.flushAll()
 	for level := e.urgency(); level != e.armed; level = e.urgency() {
 		lower := e.armed == 0 || level < e.armed

@@ -23,7 +23,7 @@ func (e *Engine) QuickYields() int {
 func (c *Context) QuickSend(data []byte, typ elem.Type, rank, tag int) bool {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if p.lane == nil {
+	if p.lane == nil || len(data) > p.limits.Eager {
 		return false
 	}
 	p.lane.Prepare()
@@ -53,13 +53,17 @@ func (c *Context) QuickIsend(data []byte, typ elem.Type, rank, tag int) (t *Tick
 }
 
 func (c *Context) label(typ elem.Type, tag int) contract.Label {
-	return contract.NewLabel(kindEager, int32(tag), c.id, uint64(typ))
+	return contract.NewLabel(kindEager, 0, contract.Quiet, int32(tag), c.id, uint64(typ))
 }
 
 // sendsNext reports whether a message of n bytes may be the next frame to p.
 func (c *Context) sendsNext(p *peer, n int) bool {
-	return n <= p.limits.Eager && p.credit >= n+EnvelopeCost && p.first == nil && p.held.first == nil &&
-		!p.gone && c.marks[p.rank]&(markGreeted|markClosed) == markGreeted && !c.troubled.Load()
+	return n <= p.limits.Eager && p.credit >= n+EnvelopeCost && p.first == nil && c.reaches(p)
+}
+
+// reaches reports whether a send to p has nothing to wait for or to report.
+func (c *Context) reaches(p *peer) bool {
+	return p.held.first == nil && !p.gone && c.marks[p.rank]&(markGreeted|markClosed) == markGreeted && !c.troubled.Load()
 }
 
 func (e *Engine) spend(p *peer, n int) {
@@ -73,13 +77,13 @@ func (e *Engine) spend(p *peer, n int) {
 func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if p.lane == nil || e.queued.Load() != 0 {
+	if p.lane == nil || e.queued.Load() != 0 || p.streams(len(buf)) {
 		return contract.OtherFrame
 	}
 	// The first moments of the wait hold the lock, so that taking it does not delay the message.
 	for spins, last := min(e.quickSpins, lockedSpins), false; ; spins, last = 0, true {
 		n := contract.OtherFrame
-		if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) && !p.offersFor(len(buf)) {
+		if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) {
 			n = p.lane.Take(c.label(typ, tag), buf, spins)
 		}
 		if n >= 0 {
@@ -100,9 +104,9 @@ func (e *Engine) settleCredit() {
 	}
 }
 
-// offersFor reports whether the message for a buffer of n bytes is likely to be an offer. Its
-// receive had better be posted by then.
-func (p *peer) offersFor(n int) bool { return n == p.long && n > p.limits.Eager }
+// streams reports whether the message for a buffer of n bytes is likely to be streamed. Its
+// receive had better be posted by the time of its offer.
+func (p *peer) streams(n int) bool { return n > p.limits.Eager && uint64(n) == p.streamed.Load() }
 
 // takesNext reports whether a receive from p may take the next frame from its link, past matching.
 func (c *Context) takesNext(p *peer) bool {

@@ -180,22 +180,20 @@ func (e *Engine) launch(p *peer, r *Request) {
 
 func (e *Engine) launchOffer(p *peer, r *Request) {
 	t := e.newTransfer(r, p, r.buffer.Len)
-	h := contract.Header{
-		Kind: kindOffer, Flags: uint8(r.mode & Collective), Urgency: contract.Transfer,
-		Tag: r.entry.pattern.tag, Context: r.context.id, Type: uint64(r.typ), ID: t.id, Len: uint64(t.size),
-	}
+	flags, urgency := uint8(r.mode&Collective), contract.Transfer
 	if r.mode&idle != 0 {
-		h.Flags |= flagIdle
+		flags |= flagIdle
 	}
 	if t.size > contract.MinBody {
-		h.Flags |= t.expose()
+		flags |= t.expose()
 	} else {
-		h.Urgency = contract.Urgent // a short receive does not expect to be woken
+		urgency = contract.Urgent // a short receive does not expect to be woken
 	}
 	if r.mode&Collective == 0 {
 		p.offered++
 	}
-	if r.frame = e.post(p, h, t.key); r.frame != nil {
+	label := contract.NewLabel(kindOffer, flags, urgency, r.entry.pattern.tag, r.context.id, uint64(r.typ))
+	if r.frame = e.tell(p, label, t.id, uint64(t.size), t.key); r.frame != nil {
 		r.frame.request = r
 	}
 }

@@ -130,7 +130,7 @@ func (t *Ticket) Wait(ctx context.Context) (Outcome, bool) {
 	e.mu.Lock()
 	defer e.unlock()
 	if !e.fill(t) {
-		e.postDeferred()
+		e.postNoted()
 		r := t.request
 		r.holders++
 		lane := e.beginWait("Wait", r)
@@ -228,7 +228,7 @@ func WaitAll(ctx context.Context, tickets []*Ticket) (failed *Ticket, waiting *C
 			e.unlock()
 			break
 		}
-		e.postDeferred()
+		e.postNoted()
 		s := e.hold(tickets)
 		lane := e.beginWait("WaitAll", s.requests...)
 		r, ok := e.waitAll(ctx, s)

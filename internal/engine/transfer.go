@@ -7,6 +7,7 @@ import (
 	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // transfer is one side of a message that waits at its sender until it is matched.
@@ -48,16 +49,24 @@ type transferTable struct {
 
 func (e *Engine) newTransfer(r *Request, p *peer, size int) *transfer {
 	table, t := &e.transfers, e.free.transfers.get()
-	slot := len(table.slots)
+	t.request, t.peer, t.size, t.id = r, p, size, table.nextID()
 	if n := len(table.vacant); n > 0 {
-		slot, table.vacant = int(table.vacant[n-1]), table.vacant[:n-1]
+		table.vacant = table.vacant[:n-1]
 	} else {
 		table.slots = append(table.slots, nil)
 	}
 	table.count++
-	table.slots[slot], r.transfer = t, t
-	t.request, t.peer, t.size, t.id = r, p, size, table.count<<32|uint64(slot)
+	table.slots[uint32(t.id)], r.transfer = t, t
 	return t
+}
+
+// nextID returns the ID that the next transfer will get.
+func (table *transferTable) nextID() uint64 {
+	slot := uint32(len(table.slots))
+	if n := len(table.vacant); n > 0 {
+		slot = table.vacant[n-1]
+	}
+	return (table.count+1)<<32 | uint64(slot)
 }
 
 // find returns the transfer with p that has this ID, or nil.
@@ -87,7 +96,7 @@ func (e *Engine) conclude(t *transfer) {
 		return
 	}
 	r, err := t.request, t.err
-	if !whole || errors.Is(err, fault.ErrRankGone) && !isBlame(err) {
+	if !whole || err != nil && errors.Is(err, fault.ErrRankGone) && !isBlame(err) {
 		err = r.context.goneError(t.peer)
 	}
 	if err == nil && r.buffer.Space != nil {
@@ -139,7 +148,8 @@ func (t *transfer) expose() uint8 {
 
 func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 	t := e.newTransfer(r, p, a.len)
-	t.remote, t.matched, p.long = a.id, true, t.size
+	t.remote, t.matched = a.id, true
+	vec.Publish(&p.streamed, 0)
 	mover, flag := t.mover()
 	switch {
 	case t.size == 0:
@@ -148,8 +158,8 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 		e.fetch(t, 0, t.size)
 	default:
 		idle := a.flags&flagIdle != 0
-		mine := e.divide(t, mover, key, idle)
-		if mine == contract.Streamed {
+		mine, rival := e.divide(p, mover, key, &r.buffer, idle && !e.background && e.transfers.size() == 1, idle)
+		if t.contest, t.began = timing(rival); mine == contract.Streamed {
 			e.fetch(t, 0, t.size)
 			break
 		}
@@ -170,28 +180,34 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 	e.conclude(t)
 }
 
-// divide is Mover.Divide. A contest decides instead where a message's time depends on nothing
-// but its way.
-func (e *Engine) divide(t *transfer, mover contract.Mover, key []byte, idle bool) int {
-	buffer := &t.request.buffer
-	if contender, ok := mover.(contract.Contender); ok && idle && !e.background && e.transfers.size() == 1 {
-		if c, share := contender.Contest(t.peer.rank, key, *buffer); c != nil {
-			if c.Timed() {
-				t.contest, t.began = c, time.Since(epoch)
-			} else {
-				c.Pass()
-			}
-			if !c.Kernel {
-				return contract.Streamed
-			}
-			return share
+// divide is Mover.Divide. For a message that is alone, whose time depends on nothing but its
+// way, a contest may decide instead, and is returned too.
+func (e *Engine) divide(p *peer, mover contract.Mover, key []byte, dst *contract.Buffer, alone, idle bool) (int, *contest.Contest) {
+	if contender, ok := mover.(contract.Contender); ok && alone {
+		if c, share := contender.Contest(p.rank, key, *dst); c != nil && c.Kernel {
+			return share, c
+		} else if c != nil {
+			return contract.Streamed, c
 		}
 	}
-	return mover.Divide(t.peer.rank, key, *buffer, idle)
+	return mover.Divide(p.rank, key, *dst, idle), nil
+}
+
+// timing enters a receive in a contest, if there is one. It returns the contest and the time if
+// the receive is to be timed.
+func timing(c *contest.Contest) (*contest.Contest, time.Duration) {
+	if c == nil {
+		return nil, 0
+	} else if c.Timed() {
+		return c, time.Since(epoch)
+	}
+	c.Pass()
+	return nil, 0
 }
 
 // fetch has a part of the message streamed.
 func (e *Engine) fetch(t *transfer, offset, n int) {
+	vec.Publish(&t.peer.streamed, uint64(t.size))
 	switch r := t.request; {
 	case r.buffer.Space != nil:
 		t.busy++
@@ -204,10 +220,7 @@ func (e *Engine) fetch(t *transfer, offset, n int) {
 }
 
 func (e *Engine) want(t *transfer, offset, n int, flags uint8, key []byte) {
-	e.post(t.peer, contract.Header{
-		Kind: kindWant, Flags: flags, Urgency: contract.Transfer,
-		ID: t.remote, Context: t.id, Type: uint64(offset), Len: uint64(n),
-	}, key)
+	e.tell(t.peer, contract.NewLabel(kindWant, flags, contract.Transfer, 0, t.id, uint64(offset)), t.remote, uint64(n), key)
 }
 
 // wanted handles a kindWant frame.
@@ -283,7 +296,11 @@ func (e *Engine) report(t *transfer, n int, err error) {
 		text = text[:min(len(text), contract.MinBody)]
 	}
 	t.settled += n
-	e.post(t.peer, contract.Header{Kind: kindMoved, Urgency: contract.Quiet, ID: t.remote, Len: uint64(n)}, text)
+	e.tellMoved(t.peer, t.remote, n, text)
+}
+
+func (e *Engine) tellMoved(p *peer, id uint64, n int, text []byte) {
+	e.tell(p, contract.NewLabel(kindMoved, 0, contract.Quiet, 0, 0, 0), id, uint64(n), text)
 }
 
 // moved handles a kindMoved frame.

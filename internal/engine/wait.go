@@ -88,13 +88,23 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 			e.settle()
 		}
 		e.mu.Unlock()
-		for patient = pace.step(); patient && !e.ready() && !g.Reached(); {
-			patient = pace.step()
+		if _, single := g.(*Request); !single || !e.soon(&pace) {
+			for patient = pace.step(); patient && !e.ready() && !g.Reached(); {
+				patient = pace.step()
+			}
 		}
 		e.lock()
 	}
 	e.addSpinner(-1)
 	return g.Reached()
+}
+
+// soon starts a wait for a frame through shared memory with nothing but looks at the next place.
+// It reports whether one has come.
+func (e *Engine) soon(pace *pacer) bool {
+	first := !pace.looked
+	pace.looked = true
+	return first && e.lane != nil && !e.company.Load() && e.lane.Await(e.quickSpins)
 }
 
 // moveWhileSpinning makes a move. Whoever relies on this goroutine to poll must not
@@ -122,6 +132,7 @@ type pacer struct {
 	engine         *Engine
 	ctx            context.Context
 	steps          int
+	looked         bool // see soon
 	start          time.Duration
 	elapsed, given time.Duration // since start; when other goroutines last had a turn
 }

@@ -33,6 +33,31 @@ func (p *peer) Put(label contract.Label, body []byte) bool {
 	return true
 }
 
+// Post implements contract.Lane.
+func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
+	place, ok := p.claim()
+	if !ok {
+		return false
+	}
+	q, urgency := p.queue, label.Urgency()
+	if urgency > contract.Quiet { // before the cell is written, or its poller would take the line back
+		q.press(urgency, place)
+	}
+	c := &q.cells[place%cells]
+	if len(body) > inlineSize {
+		vec.Copy(q.bodies[place%cells][:], body)
+	} else if len(body) > 0 {
+		contract.CopySmall(c.inline[:], body)
+	}
+	*c.header.Label(), c.header.ID, c.header.Len = label, id, n
+	q.publish(place, p.link.self, len(body))
+	p.refusals = 0
+	if urgency = q.urgencyFrom(place, urgency); p.status.level.Load() <= uint32(urgency) {
+		p.link.ring(p.index, urgency)
+	}
+	return true
+}
+
 // follow rings for a place that Put has filled with n bytes, and gets ready for the next.
 func (p *peer) follow(place uint64, n int) {
 	q := p.queue
@@ -74,9 +99,28 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 		return contract.OtherFrame
 	}
 	contract.CopySmall(buf, body)
-	vec.Publish(&l.next, place+1)
-	if (place+1)%headEvery == 0 {
+	l.pass(place)
+	return len(body)
+}
+
+// Peek implements contract.Lane.
+func (p *peer) Peek(spins int) (*contract.Header, []byte) {
+	l := p.link
+	place := l.next.Load()
+	if c := &l.inbox.cells[place%cells]; c.await(place, spins) {
+		if sender, h, body := l.inbox.read(place, c.flag.Load()); sender == p.index {
+			return h, body
+		}
+	}
+	return nil, nil
+}
+
+// Skip implements contract.Lane.
+func (p *peer) Skip() { p.link.pass(p.link.next.Load()) }
+
+// pass consumes the frame at the next place.
+func (l *Link) pass(place uint64) {
+	if vec.Publish(&l.next, place+1); (place+1)%headEvery == 0 {
 		l.makeRoom(place + 1)
 	}
-	return len(body)
 }
