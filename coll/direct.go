@@ -79,13 +79,12 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 	if alike, err := g.open(ctx, call, w, 0); err != nil || !alike || w == wayNone {
 		return undone, err
 	}
-	if o.again && g.allAgain(call) {
-		return byMapping.when(g.mapped(call))
+	if !o.again || !g.allAgain(call) {
+		g.letGo()
+		g.held = held{mapper, g.readKeys(call, mapper, o, &own), false, call.terms(), call.Shape, call.onDevice(), call.Dst.Len}
 	}
-	g.letGo()
 	switch {
-	case g.readKeys(call, mapper, o, &own):
-		g.held = held{mapper, false, call.terms(), call.Shape, call.onDevice(), call.Dst.Len}
+	case g.held.mappable:
 		return byMapping.when(g.mapped(call))
 	case !moves:
 		return undone, nil

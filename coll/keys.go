@@ -77,12 +77,13 @@ func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own 
 // held says what call scratch.keys are of, since a program's next is likely to name the same
 // buffers. In host memory their mappings are kept too. A GPU's are not: its owner's Free waits for them.
 type held struct {
-	mapper contract.Mapper // nil if there is no such call
-	mapped bool            // scratch.buffers has all that it needs
-	terms  terms
-	shape  collective.Verb
-	device bool
-	dstLen int
+	mapper   contract.Mapper // nil if there is no such call
+	mappable bool            // all of them
+	mapped   bool            // scratch.buffers has all that it needs
+	terms    terms
+	shape    collective.Verb
+	device   bool
+	dstLen   int
 }
 
 // holds reports whether a call with these keys of this rank's own is the one held, as far as

@@ -52,26 +52,40 @@ func (g *Group) movedShare(call *Call, member int) (lo, hi int) {
 // there on, the share is untouched in every rank's buffers.
 func (g *Group) foldMoved(call *Call) (end int, err error) {
 	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
-	piece := min(g.Table.movedPiece, max(movedRoom/n&^63, 64))
-	memory := spare.Borrow(n * piece)
-	defer spare.Return(memory)
-	room := contract.Host(*memory)
 	lo, last := g.movedShare(call, self)
+	if lo == last {
+		return last, nil
+	}
+	// The next member's input lands where the result goes, unless that holds this rank's own.
+	piece, landed := min(g.Table.movedPiece, max(movedRoom/n&^63, 64)), call.receives(self) && !call.inPlace()
+	var room contract.Buffer
+	if !landed || n > 2 {
+		memory := spare.Borrow(n * piece)
+		defer spare.Return(memory)
+		room.SetHost(*memory)
+	}
 	first, _ := g.result(call, self)
-	for lo < last {
+	for next := g.local.after(1); lo < last; {
 		hi := min(lo+piece, last)
-		slot := func(member int) contract.Buffer { return room.Slice(member*(hi-lo), (member+1)*(hi-lo)) }
+		var result contract.Buffer
+		if call.receives(self) {
+			result.SetHost(call.Dst.Bytes()[lo-first : hi-first])
+		} else {
+			result.SetHost(room.Bytes()[next*(hi-lo):][:hi-lo])
+		}
+		slot := func(member int) []byte {
+			if member == next && landed {
+				return result.Bytes()
+			}
+			return room.Bytes()[member*(hi-lo):][:hi-lo]
+		}
 		for i := 1; i < n; i++ { // each starts elsewhere, since the kernel locks the page tables
 			other := g.local.after(i)
-			if err := g.Host.Pull(g.worldRank(other), keys[other].src, lo, slot(other)); err != nil {
+			if err := g.Host.Pull(g.worldRank(other), keys[other].src, lo, contract.Host(slot(other))); err != nil {
 				return lo, g.reaching(other, err)
 			}
 		}
-		result := slot(self)
-		if call.receives(self) {
-			result = call.Dst.Slice(lo-first, hi-first)
-		}
-		g.local.foldInputs(call, result.Bytes(), n, call.Src.Bytes()[lo:hi], func(member int) []byte { return slot(member).Bytes() })
+		g.local.foldInputs(call, result.Bytes(), n, call.Src.Bytes()[lo:hi], slot)
 		for i := 1; i < n && call.Shape != collective.ReduceScatter; i++ {
 			if other := g.local.after(i); call.receives(other) {
 				if err := g.Host.Push(g.worldRank(other), keys[other].dst, lo, result); err != nil {

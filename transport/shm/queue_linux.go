@@ -132,7 +132,7 @@ func (c *cell) await(place uint64, spins int) bool {
 		if spins == 0 {
 			return false
 		}
-		if spins%pauseEvery == 1 {
+		if uint(spins)%pauseEvery == 1 {
 			vec.Pause()
 		}
 	}
