@@ -88,7 +88,7 @@ func (g *Group) newContest(c class) *contest.Contest {
 			each >= t.movedShare && !g.streams(least, 1)
 	default:
 		oneReader := splits(c.shape) || c.shape == collective.Gather || n == 2
-		moves = oneReader && each >= t.movedPart && each <= t.longestPart
+		moves = oneReader && each >= t.movedPart && each <= t.longestPart && (each <= t.longestSwap || !g.swapsCopies(c.shape))
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
 	if !moves && (each < n*t.contested || c.shape == collective.Bcast && n > 2) {

@@ -52,26 +52,18 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 		mapper, w = g.Device, wayDevice
 	}
 	var own [2][]byte
-	defer func() {
-		for i := range own {
-			if own[i] != nil {
-				mapper.Conceal(own[i])
-			}
-		}
-	}()
-	for i, buf := range [2]*contract.Buffer{&call.Src, &call.Dst} {
-		if buf.Len == 0 {
-			continue
-		}
-		text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
-		if !ok {
+	o := offer{inPlace: call.inPlace(), again: g.held.repeats(call)}
+	if o.again {
+		own[0], own[1] = g.scratch.keys[g.local.self].src, g.scratch.keys[g.local.self].dst
+	} else {
+		defer conceal(mapper, &own)
+		if g.expose(call, mapper, &own) {
+			o.again = g.holds(call, own[0], own[1])
+		} else {
 			w = wayNone
-			break
 		}
-		own[i] = text
 	}
-
-	o := offer{uint8(len(own[0])), uint8(len(own[1])), call.inPlace(), w != wayNone && g.holds(call, own[0], own[1])}
+	o.srcLen, o.dstLen = uint8(len(own[0])), uint8(len(own[1]))
 	note := g.team.Note()
 	text := o.keys(note, call)
 	copy(text[copy(text, own[0]):], own[1])
@@ -80,8 +72,7 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 		return undone, err
 	}
 	if !o.again || !g.allAgain(call) {
-		g.letGo()
-		g.held = held{mapper, g.readKeys(call, mapper, o, &own), false, call.terms(), call.Shape, call.onDevice(), call.Dst.Len}
+		g.hold(call, mapper, o, own)
 	}
 	switch {
 	case g.held.mappable:
@@ -97,7 +88,7 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 // settle meets to tell how each rank's work went. It reports whether all of it is done.
 func (g *Group) settle(err error) (bool, error) {
 	own := byte(workDone)
-	if errors.Is(err, contract.ErrRefused) {
+	if err != nil && errors.Is(err, contract.ErrRefused) {
 		own, err = workRefused, nil
 	} else if rank, ok := err.(diedUnder); ok { //nolint:errorlint // never wrapped
 		own, err = workLost, nil

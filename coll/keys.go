@@ -39,6 +39,28 @@ func (g *Group) mappable(call *Call) bool {
 	return (call.Src.Len == 0 || g.Host.Mappable(call.Src.Bytes())) && (call.Dst.Len == 0 || g.Host.Mappable(call.Dst.Bytes()))
 }
 
+// expose sets own to the keys of Src and Dst, as far as it can, and reports whether that is all.
+func (g *Group) expose(call *Call, mapper contract.Mapper, own *[2][]byte) bool {
+	for i, buf := range [2]*contract.Buffer{&call.Src, &call.Dst} {
+		if buf.Len > 0 {
+			text, ok := mapper.Expose(g.scratch.own[i][:0], *buf)
+			if !ok {
+				return false
+			}
+			own[i] = text
+		}
+	}
+	return true
+}
+
+func conceal(mapper contract.Mapper, own *[2][]byte) {
+	for _, text := range own {
+		if text != nil {
+			mapper.Conceal(text)
+		}
+	}
+}
+
 // readKeys fills scratch.keys from the notes, and reports whether all can be mapped. This
 // rank's note may have moved to a reader's cache, so its offer and keys are passed.
 func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own *[2][]byte) bool {
@@ -84,14 +106,43 @@ type held struct {
 	shape    collective.Verb
 	device   bool
 	dstLen   int
+
+	// If this rank's keys are lasting, they are those of any buffers at these addresses.
+	lasting  bool
+	src, dst uint64
+}
+
+// hold reads the keys of a call, whose opening is over.
+func (g *Group) hold(call *Call, mapper contract.Mapper, offered offer, own [2][]byte) {
+	g.letGo()
+	lasting := !call.onDevice()
+	for i, text := range own {
+		own[i] = append(g.scratch.own[i][:0], text...) // it may lie among the last call's
+		lasting = lasting && (len(text) == 0 || g.Host.Lasting(text))
+	}
+	g.held = held{
+		mapper: mapper, mappable: g.readKeys(call, mapper, offered, &own),
+		terms: call.terms(), shape: call.Shape, device: call.onDevice(), dstLen: call.Dst.Len,
+		lasting: lasting, src: call.Src.Address(), dst: call.Dst.Address(),
+	}
+}
+
+// is reports whether a call is the one held, but perhaps for its buffers.
+func (h *held) is(call *Call) bool {
+	t := &h.terms
+	return h.mapper != nil && t.unit == int64(call.Unit) && t.verb == call.Verb && t.op == call.Op && int(t.root) == call.Root &&
+		t.typ == call.Type && h.shape == call.Shape && h.device == call.onDevice() && h.dstLen == call.Dst.Len
+}
+
+// repeats is holds for a call that needs no new keys.
+func (h *held) repeats(call *Call) bool {
+	return h.lasting && h.is(call) && h.src == call.Src.Address() && h.dst == call.Dst.Address()
 }
 
 // holds reports whether a call with these keys of this rank's own is the one held, as far as
 // this rank can tell.
 func (g *Group) holds(call *Call, src, dst []byte) bool {
-	h := &g.held
-	return h.mapper != nil && h.terms == call.terms() && h.shape == call.Shape && h.device == call.onDevice() && h.dstLen == call.Dst.Len &&
-		bytes.Equal(src, g.scratch.keys[g.local.self].src) && bytes.Equal(dst, g.scratch.keys[g.local.self].dst)
+	return g.held.is(call) && bytes.Equal(src, g.scratch.keys[g.local.self].src) && bytes.Equal(dst, g.scratch.keys[g.local.self].dst)
 }
 
 // allAgain reports whether the other ranks have said so too.

@@ -26,7 +26,7 @@ func (s *stage) chooseTrays(call *Call) {
 	room, each := s.team.TraySize(), s.piece
 	switch s.method {
 	case copies:
-		s.trays = call.Shape == collective.Alltoall || call.Shape == collective.Allgather && n == 2
+		s.trays = s.swapsCopies(call.Shape)
 	case wholeInputs:
 		s.trays = call.Shape == collective.Allreduce && n == 2
 	case parts:
@@ -38,6 +38,12 @@ func (s *stage) chooseTrays(call *Call) {
 		}
 	}
 	s.trays = s.trays && each <= room
+}
+
+// swapsCopies reports whether a shape that only copies has trays.
+func (g *Group) swapsCopies(shape collective.Verb) bool {
+	n := len(g.local.ranks)
+	return n <= g.Table.trayRanks && (shape == collective.Alltoall || shape == collective.Allgather && n == 2)
 }
 
 // to returns where this rank puts what a piece has for one member, and handed where it finds what

@@ -33,7 +33,7 @@ type Table struct {
 	places, lap int
 
 	// trayRanks is the most ranks that hand their pieces over in trays, where each has one reader.
-	// Up to returnRanks hand an Allreduce's results back in them too, which is a copy for each.
+	// Up to returnRanks hand an Allreduce's results back in them too, which is a store for each.
 	trayRanks, returnRanks int
 
 	// taking says that a line which is only read stays in its writer's cache too, so a tray's
@@ -60,7 +60,8 @@ type Table struct {
 
 	// longestPart is the most that the kernel copies of one rank's for another. Beyond the
 	// caches, it can be slower than two copies that fetch ahead.
-	longestPart int
+	// longestSwap is the same where those copies go through trays.
+	longestPart, longestSwap int
 
 	// movedPiece is how much of a reduction's share the kernel copies at a time. Its cost
 	// grows with the ranks that reach into one process at once: this pays on up to
@@ -138,14 +139,14 @@ func Tuned() *Table {
 		devicePiece: 4 << 20,
 
 		movedPart: math.MaxInt, movedShare: math.MaxInt, contested: 2 << 10,
-		longestPart: math.MaxInt, movedPiece: 128 << 10, movedAllreduce: 2,
+		longestPart: math.MaxInt, longestSwap: 1 << 20, movedPiece: 128 << 10, movedAllreduce: 2,
 	}
 	switch machine.Processor() {
 	case machine.Intel:
-		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 8, 8<<10, 16
-		t.trayRanks, t.returnRanks = team.TrayMembers, 4
+		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 2, 8<<10, 16
+		t.trayRanks, t.returnRanks = team.TrayMembers, 2
 	case machine.Skylake:
-		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 4, true
+		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
 	case machine.Other:
 		t.movedPart = 128 << 10
@@ -163,7 +164,7 @@ func Shrunk() *Table {
 		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, owned: 128,
 		trayRanks: 5, returnRanks: 3, taking: true,
 		mapped: 128, movedPart: 256, movedShare: 128, contested: 16,
-		longestPart: 16 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
+		longestPart: 16 << 10, longestSwap: 8 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,
 	}
 }

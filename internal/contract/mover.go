@@ -69,6 +69,10 @@ type HostMapper interface {
 
 	// Mappable says what Site would of a key for buf, sooner.
 	Mappable(buf []byte) bool
+
+	// Lasting reports whether a key goes on naming whatever lies at its buffer's address,
+	// after Conceal too.
+	Lasting(key []byte) bool
 }
 
 // Route is the way to one peer.

@@ -37,7 +37,7 @@ type Config struct {
 	// Noted, if set, receives what peers pass to Note. Each call has a goroutine
 	// of its own.
 	Noted func(peer int, note []byte)
-	// Gone, if set, is told of each peer that has left, likewise.
+	// Gone, if set, is told of each peer that has left, in turn and with no lock held.
 	Gone func(peer int)
 
 	// Budget and OfferCap replace the constants of those names if they are not 0.
@@ -78,7 +78,8 @@ type Engine struct {
 	recent     *Context   // the last one looked up
 	foretold   []*Context // named by peers, not yet made here
 	crashed    []int
-	offersPeak int // the most unmatched offers that any peer has had here
+	untold     []int // the peers that are gone, until Config.Gone has returned for them
+	offersPeak int   // the most unmatched offers that any peer has had here
 	transfers  transferTable
 	moves      []*transfer // copies that wait for a goroutine
 	polling    bool        // inside Link.Poll

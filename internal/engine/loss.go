@@ -72,8 +72,23 @@ func (e *Engine) lose(p *peer, cause error) {
 	}
 	e.reviewAll()
 	if e.config.Gone != nil {
-		go e.config.Gone(p.rank)
+		if e.untold = append(e.untold, p.rank); len(e.untold) == 1 {
+			go e.tellGone()
+		}
 	}
+}
+
+// tellGone passes on the departures. At the end of a job they come all at once.
+func (e *Engine) tellGone() {
+	e.mu.Lock()
+	for len(e.untold) > 0 {
+		rank := e.untold[0]
+		e.mu.Unlock()
+		e.config.Gone(rank)
+		e.mu.Lock()
+		e.untold = e.untold[1:]
+	}
+	e.mu.Unlock()
 }
 
 // closedBy handles p's word that it has closed c, which follows the end of every

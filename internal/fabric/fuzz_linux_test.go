@@ -50,7 +50,7 @@ func encoded[T any](tb testing.TB, card *T) []byte {
 }
 
 func fairIntroduction() *introduction {
-	return &introduction{Protocol: protocol, Transports: viaShm | viaTCP, Identity: machine.Identity(), Placement: "there", Cores: []byte{3}}
+	return &introduction{Transports: viaShm | viaTCP, Identity: machine.Identity(), Placement: "there", Cores: []byte{3}}
 }
 
 // FuzzCards joins a job whose other rank shows any cards at all. No address on them is ever
@@ -60,13 +60,15 @@ func FuzzCards(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	first, second := encoded(f, fairIntroduction()), encoded(f, &addresses{TCP: link.Card(), NoVerbs: "none"})
+	first, second := fairIntroduction().encode(), encoded(f, &addresses{TCP: link.Card(), NoVerbs: "none"})
 	_ = link.Close()
 	f.Add(first, second)
 	f.Add(first, encoded(f, &addresses{}))
 	f.Add(first, encoded(f, &addresses{TCP: []byte{1}, Verbs: []byte{2}}))
 	f.Add(first, []byte("\x94\xc6\xff\xff\xff\xff"))          // claims 4 GiB of bytes
 	f.Add([]byte("\x96\x01\x05\xdb\xff\xff\xff\xff"), second) // and of text
+	f.Add([]byte{protocol, 5, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1}, second)
+	f.Add(first[:len(first)-1], second)
 	f.Add([]byte("\xdd\xff\xff\xff\xff"), second)
 	f.Add([]byte("\x81\xa1x"+strings.Repeat("\x91", 4000)), second)
 	f.Add(make([]byte, boot.MaxCard+1), second)
@@ -88,7 +90,7 @@ func TestANeighbourWithoutADoorIsRefused(t *testing.T) {
 	for _, door := range [][]byte{nil, {1, 0, 0, 0}} {
 		card := fairIntroduction()
 		card.Door = door
-		if err := joinDealt(t, card.Placement, encoded(t, card), nil); err == nil || !strings.Contains(err.Error(), "rank 1") {
+		if err := joinDealt(t, card.Placement, card.encode(), nil); err == nil || !strings.Contains(err.Error(), "rank 1") {
 			t.Errorf("with the door %q: got %v, want an error that names rank 1", door, err)
 		}
 	}

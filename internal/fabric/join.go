@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/gorun/gorun/coll"
 	"github.com/gorun/gorun/internal/boot"
@@ -83,47 +80,6 @@ type joining struct {
 	remarks []string // why a better transport was passed over
 }
 
-// introduction is a rank's first card.
-type introduction struct {
-	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by msgpack
-
-	Protocol   int
-	Transports transports
-	Identity   string
-	Placement  string
-	Cores      []byte
-	Door       []byte
-}
-
-func exchange[T any](j *joining, own *T) ([]T, error) {
-	card, err := msgpack.Marshal(own)
-	if err != nil {
-		return nil, err
-	}
-	cards, err := j.session.Exchange(j.ctx, card)
-	if err != nil {
-		return nil, err
-	}
-	all := make([]T, len(cards))
-	for rank, card := range cards {
-		if err := decodeCard(card, &all[rank]); err != nil {
-			return nil, fmt.Errorf("rank %d was built with another release of gorun: %w", rank, err)
-		}
-	}
-	return all, nil
-}
-
-func decodeCard[T any](card []byte, into *T) error {
-	if len(card) > boot.MaxCard {
-		return fmt.Errorf("its card has %d bytes, and the limit is %d", len(card), boot.MaxCard)
-	}
-	// Decoding allocates whatever length a field claims. Skipping first finds those that lie.
-	if err := msgpack.NewDecoder(bytes.NewReader(card)).Skip(); err != nil {
-		return err
-	}
-	return msgpack.Unmarshal(card, into)
-}
-
 func (j *joining) join() (*Fabric, error) {
 	size, self := j.session.Size(), inproc.NewNetwork(j.rank)
 	f := &Fabric{
@@ -157,8 +113,8 @@ func (j *joining) join() (*Fabric, error) {
 // connect finds the routes to all other ranks.
 func (j *joining) connect() error {
 	own := introduction{
-		Protocol: protocol, Transports: j.transports,
-		Identity: machine.Identity(), Placement: j.session.Placement(), Cores: machine.Cores(),
+		Transports: j.transports,
+		Identity:   machine.Identity(), Placement: j.session.Placement(), Cores: machine.Cores(),
 	}
 	var entrance door
 	if j.transports&viaShm != 0 && own.Identity != "" {
@@ -169,7 +125,7 @@ func (j *joining) connect() error {
 		defer func() { _ = entrance.Close() }()
 		own.Door = entrance.Card()
 	}
-	all, err := exchange(j, &own)
+	all, err := exchange(j, own.encode(), (*introduction).decode)
 	if err != nil {
 		return err
 	}
@@ -178,9 +134,6 @@ func (j *joining) connect() error {
 	hosts, hostOf := map[host]int{}, j.fabric.Resources.HostOf
 	doors, neighbours, oneMachine := make([][]byte, len(all)), 0, true
 	for rank, other := range all {
-		if other.Protocol != protocol {
-			return fmt.Errorf("rank %d was built with another release of gorun", rank)
-		}
 		if other.Transports != own.Transports {
 			return fault.Invalid("%s is %v here and %v on rank %d", envTransports, own.Transports, other.Transports, rank)
 		}

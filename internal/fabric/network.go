@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vmihailenco/msgpack/v5"
+
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/transport/rdma"
@@ -51,7 +53,11 @@ func (j *joining) connectNetwork(doors [][]byte, oneMachine bool) error {
 			j.opened, own.Verbs, own.Side, own.NoVerbs = append(j.opened, side), verbs.Card(), side.Card(), ""
 		}
 	}
-	all, err := exchange(j, &own)
+	card, err := msgpack.Marshal(&own)
+	if err != nil {
+		return err
+	}
+	all, err := exchange(j, card, unpack[addresses])
 	if err != nil {
 		return err
 	}

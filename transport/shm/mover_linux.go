@@ -125,6 +125,9 @@ func (l *Link) Mappable(buf []byte) bool {
 	return ok
 }
 
+// Lasting implements contract.HostMapper.
+func (*Link) Lasting(key []byte) bool { return len(key) == addressKey }
+
 // Map implements contract.Mapper.
 func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {
 	memory, err := l.view(key, n)

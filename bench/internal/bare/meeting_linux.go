@@ -17,6 +17,8 @@ const (
 	notes = 4
 	// scratchSize is that of each half, which meetings use in turn.
 	scratchSize = 1 << 20
+	// trayGap keeps trays out of each other's sets of the cache.
+	trayGap = 384
 	// slots is the depth of a stream: deep enough that its reader has forgotten a slot when it is reused.
 	slots, slotSize = 128, 16 << 10
 
@@ -28,6 +30,7 @@ const (
 // sequentially consistent, and a place is written again only after a later flag from its readers.
 type seat struct {
 	scratch [2][scratchSize]byte
+	trays   [scratchSize]byte // which the other ranks write too, when they hold one
 	bodies  [slots][slotSize]byte
 	notes   [notes]note
 	slots   [slots]struct {
@@ -57,6 +60,7 @@ type meeting struct {
 	crowded bool
 	step    uint64 // the last meeting
 	cursors [2]int // where the next step in each half of scratch starts
+	swapped bool   // this rank holds the trays in the others' seats
 	holdoff holdoff
 
 	sent, received uint64 // slots, between two ranks

@@ -118,6 +118,9 @@ func (j *Job) withinHost(c Call) (all []Way) {
 				for _, lap := range j.laps(j.span(&f, piece)) {
 					add(func(f *flow) error { return j.staged(f, piece, lap) })
 				}
+				if j.suitsTrays(&f, piece) {
+					add(func(f *flow) error { return j.inTrays(f, piece) })
+				}
 			}
 		}
 		if !c.Mapped && j.reaches && f.unit >= leastKernel && (pair || f.split || j.size == 2 || c.Op == "allgather") {
