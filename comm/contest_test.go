@@ -118,19 +118,33 @@ func TestLongMessagesTryBothWays(t *testing.T) {
 	}
 }
 
-// A host's ranks keep the mappings of one call for the next. Each call here is like the last,
-// but for at most one thing on one rank.
+// A host's ranks keep the keys of one call for the next, and their mappings. Each call here is
+// like the last, but for at most one thing on one rank.
 func TestARepeatedCallNoticesEveryChange(t *testing.T) {
-	const ranks, longest = 3, 3000
+	t.Run("Alloc", func(t *testing.T) { repeatWithChanges(t, true) })
+	t.Run("ordinary", func(t *testing.T) { repeatWithChanges(t, false) })
+}
+
+func repeatWithChanges(t *testing.T, alloc bool) {
+	const ranks = 3
+	longest := map[bool]int{true: 3000, false: 900}[alloc] // the shrunk table has the kernel copy the second
 	settings.Each(t, func(t *testing.T, s settings.Setting) {
 		if s.Transports != "" && s.Transports != "shm" {
 			return
 		}
 		s.Run(t, s.Plan(t, ranks), func(ctx context.Context, c *comm.Comm) error {
 			random := rand.New(rand.NewPCG(1, 2)) // the same on every rank
-			fresh := func() []int32 { return shared(t, c, make([]int32, longest+100)) }
+			fresh := func() []int32 {
+				if alloc {
+					return shared(t, c, make([]int32, longest+100))
+				}
+				return make([]int32, longest+100)
+			}
 			src, dst, at, n, root, verb := fresh(), fresh(), 0, longest, 0, 0
 			for call := range 300 {
+				if !alloc && call%6 == 0 { // before a contest can turn to staging
+					c = must(c.Dup(ctx))
+				}
 				mine := random.IntN(ranks) == c.Rank()
 				switch change, to := random.IntN(16), random.IntN(99); {
 				case change == 0 && mine:
