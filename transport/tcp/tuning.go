@@ -9,24 +9,21 @@ import (
 // The tuning that depends on the processor:
 //   - leastLoan is the length from which the copy that a loan saves outweighs its receipt and its calls.
 //   - busyLoans says that a sender which is receiving at the same time gains by a loan too.
-//   - swapLimit is eagerLimit where the receive is most likely posted, and no spare copy is made.
-var leastLoan, busyLoans, swapLimit = tuningFor(machine.Processor())
+var leastLoan, busyLoans = tuningFor(machine.Processor())
 
-func tuningFor(kind machine.Kind) (leastLoan int, busyLoans bool, swapLimit int) {
-	switch kind {
-	case machine.Skylake: // a copy is slow, so a long swap is lent
-		return 256 << 10, true, 128 << 10
-	case machine.Zen5:
-		return 2 << 20, false, 512 << 10
-	default:
-		return 256 << 10, false, 512 << 10
+func tuningFor(kind machine.Kind) (leastLoan int, busyLoans bool) {
+	if kind == machine.Zen5 {
+		return 2 << 20, false
 	}
+	return 256 << 10, kind == machine.Skylake // where a copy is slow
 }
 
 // Sizes, in bytes unless they count something else.
 const (
 	// eagerLimit is where a round trip to match first costs less than a spare copy.
 	eagerLimit = 64 << 10
+	// swapLimit is eagerLimit where the receive is most likely posted, and no spare copy is made.
+	swapLimit = 512 << 10
 	// bodyLimit makes the cost of a frame vanish, yet keeps a raw system call, which
 	// the collector must wait for, near a millisecond.
 	bodyLimit = 4 << 20
