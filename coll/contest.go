@@ -40,7 +40,7 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 	}
 	how, err := undone, error(nil)
 	if moves := e.Contest != nil && e.Kernel; (moves || g.mappable(call)) && !overwritesInput(call) {
-		how, err = g.direct(ctx, call, moves) // otherwise, any that offer keys learn of it in staged's opening
+		how, err = g.direct(ctx, call, moves, false) // otherwise, any that offer keys learn of it in staged's opening
 	}
 	if how == undone && err == nil {
 		err = g.staged(ctx, call)

@@ -45,14 +45,14 @@ func overwritesInput(call *Call) bool {
 }
 
 // direct runs a call on the ranks' own buffers. moves allows copies by the kernel, and is the
-// same on every rank.
-func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, error) {
+// same on every rank. busy says that this rank has not waited for its earlier work on a device.
+func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outcome, error) {
 	mapper, w := contract.Mapper(g.Host), wayHost
 	if call.onDevice() {
 		mapper, w = g.Device, wayDevice
 	}
 	var own [2][]byte
-	o := offer{inPlace: call.inPlace(), again: g.held.repeats(call)}
+	o := offer{inPlace: call.inPlace(), again: g.held.repeats(call), busy: busy}
 	if o.again {
 		own[0], own[1] = g.scratch.keys[g.local.self].src, g.scratch.keys[g.local.self].dst
 	} else {
@@ -72,7 +72,15 @@ func (g *Group) direct(ctx context.Context, call *Call, moves bool) (outcome, er
 		return undone, err
 	}
 	if !o.again || !g.allAgain(call) {
-		g.hold(call, mapper, o, own)
+		if g.hold(call, mapper, o, own); g.anyBusy(call) { // its buffers may have other workers now
+			var err error
+			if busy {
+				err = call.awaitSpaces()
+			}
+			if ready, err := g.settle(err); !ready {
+				return undone, err
+			}
+		}
 	}
 	switch {
 	case g.held.mappable:

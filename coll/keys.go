@@ -21,6 +21,7 @@ type offer struct {
 	srcLen, dstLen uint8 // of the keys
 	inPlace        bool
 	again          bool // the rank holds this call, with the same keys of its own
+	busy           bool // work on its buffers may still be queued
 }
 
 const offerSize = int(unsafe.Sizeof(offer{}))
@@ -100,6 +101,7 @@ func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own 
 // buffers. In host memory their mappings are kept too. A GPU's are not: its owner's Free waits for them.
 type held struct {
 	mapper   contract.Mapper // nil if there is no such call
+	alone    bool            // this rank is the only worker
 	mappable bool            // all of them
 	mapped   bool            // scratch.buffers has all that it needs
 	terms    terms
@@ -125,6 +127,7 @@ func (g *Group) hold(call *Call, mapper contract.Mapper, offered offer, own [2][
 		terms: call.terms(), shape: call.Shape, device: call.onDevice(), dstLen: call.Dst.Len,
 		lasting: lasting, src: call.Src.Address(), dst: call.Dst.Address(),
 	}
+	g.held.alone = g.held.mappable && !slices.ContainsFunc(g.scratch.keys, func(k key) bool { return k.worker != g.local.self })
 }
 
 // is reports whether a call is the one held, but perhaps for its buffers.
@@ -153,4 +156,8 @@ func (g *Group) allAgain(call *Call) bool {
 		}
 	}
 	return true
+}
+
+func (g *Group) anyBusy(call *Call) bool {
+	return call.onDevice() && slices.ContainsFunc(g.team.Notes(), func(note []byte) bool { return offerOf(note, call).busy })
 }

@@ -12,14 +12,10 @@ import (
 // stepOnDevice runs a call in device memory: where it lies if the ranks can map each
 // other's, and otherwise on copies in pinned host memory.
 func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
-	for _, space := range [2]contract.Space{call.Src.Space, call.Dst.Space} {
-		if space != nil {
-			if err := space.Wait(); err != nil {
-				return err
-			}
-		}
-		if call.Src.Space == call.Dst.Space {
-			break
+	busy := g.worksAlone(call)
+	if !busy {
+		if err := call.awaitSpaces(); err != nil {
+			return err
 		}
 	}
 	paths := g.context.Paths()
@@ -34,9 +30,12 @@ func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
 		}
 		return cmp.Or(call.space().Copy(call.Dst, call.Src), call.space().Wait())
 	case len(g.layout.hosts) == 1 && g.team != nil && g.Device != nil && !overwritesInput(call):
-		how, err := g.direct(ctx, call, false)
+		how, err := g.direct(ctx, call, false, busy)
 		if how != undone {
 			paths.Direct.Add(1)
+		}
+		if how == undone && err == nil && busy {
+			err = call.awaitSpaces()
 		}
 		if how != undone || err != nil {
 			return err
@@ -48,6 +47,23 @@ func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
 		err = g.throughHost(ctx, call, piece)
 	}
 	return err
+}
+
+// awaitSpaces waits for the earlier work on the queues of a call's buffers.
+func (c *Call) awaitSpaces() error {
+	if c.Src.Space != nil && c.Src.Space != c.space() {
+		if err := c.Src.Space.Wait(); err != nil {
+			return err
+		}
+	}
+	return c.space().Wait()
+}
+
+// worksAlone reports whether this rank did all the work of the last call, and this one is like it
+// and has one queue. Its own earlier work then needs no wait, which takes microseconds even if
+// there is none: the call's work is queued behind it.
+func (g *Group) worksAlone(call *Call) bool {
+	return g.held.alone && g.held.is(call) && (call.Src.Space == nil || call.Src.Space == call.space()) && !overwritesInput(call)
 }
 
 // choosePiece returns how much of the call's unit to stage at a time. A rank in host

@@ -73,6 +73,7 @@ func (p plan) run(ctx context.Context, world *comm.Comm) error {
 		if !p.Staged && !p.Together {
 			caches(r)
 		}
+		repeats(r)
 		departure(r)
 	}
 	r.close()

@@ -1,0 +1,36 @@
+package suite
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gorun/gorun/comm"
+	"github.com/gorun/gorun/device"
+)
+
+// repeats makes one call again and again on the first GPU, each time with its input only queued.
+// Rank 0 does all the work, and so does not wait for its stream. Now and then the last rank
+// brings buffers on the next GPU, if there is one, and reads rank 0's itself.
+func repeats(r *rank) {
+	const n, delays = 50_000, 300 // the delays keep rank 0's stream busy for longer than a peer needs to read
+	var buffers [2]device.Slice[int32]
+	for i := range buffers {
+		buffers[i] = must(device.Alloc[int32](must(device.Pick(i)), 2*n))
+	}
+	for call := range int32(9) {
+		r.begin("repeated call %d", call)
+		both := buffers[0]
+		if call%3 == 2 && r.me == r.size-1 {
+			both = buffers[1]
+		}
+		dst, src, got := both.Slice(0, n), both.Slice(n, 2*n), make([]int32, n)
+		for i := 0; r.me == 0 && call%3 == 2 && i < delays; i++ {
+			ok(src.Fill(-1))
+		}
+		ok(src.Fill(100*call + int32(r.me)))
+		r.ok(comm.AllreduceDevice(r.ctx, r.c, dst, src, comm.Sum))
+		ok(dst.CopyTo(got))
+		same(r, got, slices.Repeat([]int32{100*call*int32(r.size) + int32(r.size*(r.size-1)/2)}, n))
+	}
+	ok(errors.Join(buffers[0].Free(), buffers[1].Free()))
+}
