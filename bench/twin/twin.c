@@ -124,7 +124,7 @@ static void copy(void) { memcpy(dst, src, count * sizeof *src); }
 static void compute(void) {
 	uint64_t x = sink;
 	for (int i = 0; i < COMPUTE_STEPS; i++)
-		x = x * UINT64_C(0x9e3779b97f4a7c15) + (x >> 31);
+		x = x * x + 1;
 	sink = x;
 }
 

@@ -99,7 +99,7 @@ func (w *worker) copy() error {
 func (w *worker) compute() error {
 	x := w.sink
 	for range computeSteps {
-		x = x*0x9e3779b97f4a7c15 + x>>31
+		x = x*x + 1
 	}
 	w.sink = x
 	return nil

@@ -107,10 +107,14 @@ func (l *Link) copyMapped(rank int, key []byte, offset int, local contract.Buffe
 	if err != nil {
 		return err
 	}
+	dst, src := local.Bytes(), remote[offset:]
 	if push {
-		vec.Copy(remote[offset:], local.Bytes())
+		dst, src = src, dst
+	}
+	if len(src) >= uncachedCopy {
+		vec.Stream(dst, src)
 	} else {
-		vec.Copy(local.Bytes(), remote[offset:])
+		vec.Copy(dst, src)
 	}
 	l.Unmap(rank, key)
 	return nil

@@ -14,6 +14,12 @@ var streamedCopy = [...]int{
 	machine.Intel: 0, machine.Skylake: 96 << 10, machine.Other: 256 << 10, machine.Zen3: 4 << 20, machine.Zen5: math.MaxInt,
 }[machine.Processor()]
 
+// uncachedCopy is the length from which one side's part of a mapped message is written past the
+// cache, which it would only flush. That has been measured to pay only on Intel's newer processors.
+var uncachedCopy = [...]int{
+	machine.Intel: 8 << 20, machine.Skylake: math.MaxInt, machine.Other: math.MaxInt, machine.Zen3: math.MaxInt, machine.Zen5: math.MaxInt,
+}[machine.Processor()]
+
 // answerEarly says that a cache line takes as long to come back from its poller as a program
 // takes from a receive to its next send. Elsewhere the poller would have it again by then.
 var answerEarly = machine.Processor() == machine.Intel
