@@ -81,20 +81,26 @@ func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 		return contract.OtherFrame
 	}
 	// The first moments of the wait hold the lock, so that taking it does not delay the message.
-	for spins, last := min(e.quickSpins, lockedSpins), false; ; spins, last = 0, true {
-		n := contract.OtherFrame
-		if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) {
-			n = p.lane.Take(c.label(typ, tag), buf, spins)
-		}
-		if n >= 0 {
+	n := c.takeNext(p, buf, c.label(typ, tag), min(e.quickSpins, lockedSpins))
+	if n == contract.NoFrame && p.lane.Await(e.quickSpins) {
+		n = c.takeNext(p, buf, c.label(typ, tag), 0)
+	}
+	return n
+}
+
+func (c *Context) takeNext(p *peer, buf []byte, label contract.Label, spins int) int {
+	e, n := c.e, contract.OtherFrame
+	if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) {
+		if n = p.lane.Take(label, buf, spins); n >= 0 {
 			e.progress++
-			e.repay(p, n)
-			e.settleCredit()
-		}
-		if e.mu.Unlock(); n != contract.NoFrame || last || !p.lane.Await(e.quickSpins) {
-			return n
+			if p.owed += n + EnvelopeCost; p.owed >= e.share>>3 {
+				e.postCredit(p)
+				e.settleCredit()
+			}
 		}
 	}
+	e.mu.Unlock()
+	return n
 }
 
 // settleCredit is all that a short cut needs of unlock: a link may have refused its credit.

@@ -85,21 +85,28 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 	l := p.link
 	place := l.next.Load()
 	c := &l.inbox.cells[place%cells]
-	if !c.holds(place) {
-		if !c.await(place, spins) {
-			return contract.NoFrame
+	flag := c.flag.Load()
+	if !names(flag, place) {
+		for ; !names(flag, place); flag = c.flag.Load() { // await, without the call
+			if spins--; spins < 0 {
+				return contract.NoFrame
+			} else if uint(spins)%pauseEvery == 1 {
+				vec.Pause()
+			}
 		}
 		if answerEarly && p.asked { // the two take turns, so an answer is likely
 			p.asked = false
 			p.Prepare()
 		}
 	}
-	sender, h, body := l.inbox.read(place, c.flag.Load())
+	sender, h, body := l.inbox.read(place, flag)
 	if sender != p.index || *h.Label() != label || len(body) > len(buf) {
 		return contract.OtherFrame
 	}
 	contract.CopySmall(buf, body)
-	l.pass(place)
+	if vec.Publish(&l.next, place+1); (place+1)%headEvery == 0 { // and pass
+		l.makeRoom(place + 1)
+	}
 	return len(body)
 }
 
