@@ -8,7 +8,7 @@ import (
 )
 
 // Ordinary memory is private to its process, so a host's ranks show each other their
-// data in their notes or, a piece at a time, in their scratch memory. The first piece
+// data in their notes or, a piece at a time, in scratch memory or trays. The first piece
 // goes with the opening. While the others read one piece, its owner writes the next.
 
 // stage is how a call passes through shared memory. Its shape, unit and root decide that, so

@@ -11,9 +11,9 @@ import (
 
 // traffic is what a call puts in trays.
 type traffic struct {
-	trays    bool // its inputs
-	returns  bool // and the results of its shares, each over the input that it came from
-	evenHalf int  // with returns, where in a tray every second piece lies
+	trays   bool // its inputs
+	returns bool // and the results of its shares, each over the input that it came from
+	oddAt   int  // with returns, where in a tray the odd pieces lie
 }
 
 // chooseTrays follows choose.
@@ -34,7 +34,7 @@ func (s *stage) chooseTrays(call *Call) {
 	case shares:
 		s.trays, each = true, s.shares[0]
 		if s.returns = call.Shape == collective.Allreduce && n <= s.Table.returnRanks && 2*each <= room; s.returns {
-			s.evenHalf = each
+			s.oddAt = each
 		}
 	}
 	s.trays = s.trays && each <= room
@@ -50,14 +50,14 @@ func (g *Group) swapsCopies(shape collective.Verb) bool {
 // a member had for it.
 func (s *stage) to(member, step int) []byte {
 	if s.trays {
-		return s.team.Trays()[member][step&1*s.evenHalf:]
+		return s.team.Trays()[member][step&1*s.oddAt:]
 	}
 	return s.own[member*s.slot:]
 }
 
 func (s *stage) handed(member, step int) []byte {
 	if s.trays {
-		return s.team.Trays()[member][step&1*s.evenHalf:]
+		return s.team.Trays()[member][step&1*s.oddAt:]
 	}
 	return s.others[member][s.at+s.local.self*s.slot:]
 }

@@ -23,7 +23,7 @@ type Board interface {
 	// Used returns the word that says how many of a rank's seats have had a tenant.
 	Used(rank int) *atomic.Uint32
 
-	// Seat returns 2×NoteSize bytes of notes, and scratch memory of one size for all.
+	// Seat returns 2×NoteSize bytes of notes, and memory of one size for all.
 	// Both are aligned to 128 bytes, and so are the thirds of the second.
 	Seat(rank, seat int) (notes, scratch []byte, err error)
 

@@ -48,8 +48,7 @@ type Config struct {
 type Engine struct {
 	config Config
 	links  []contract.Link
-	lane   contract.Lane // any
-	share  int           // of the budget, for each sender
+	share  int // of the budget, for each sender
 	world  *Context
 
 	quickSpins int // none where spinning would keep the sender from running
@@ -146,7 +145,6 @@ func New(config Config) *Engine {
 		e.peers[rank] = peer{Route: route, rank: rank, limits: route.Link.Limits(), credit: e.share}
 		if link, ok := route.Link.(contract.Express); ok {
 			e.peers[rank].lane = link.Lane(rank)
-			e.lane = e.peers[rank].lane
 		}
 		if !slices.Contains(e.links, route.Link) {
 			e.links = append(e.links, route.Link)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -62,7 +63,7 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 		return true
 	}
 	e.addSpinner(1)
-	pace := pacer{engine: e, ctx: ctx}
+	pace, lane := pacer{engine: e, ctx: ctx}, e.laneOf(g)
 	for streamed, patient := e.streamed, true; ; {
 		if e.poll(); g.Reached() || !patient {
 			break
@@ -88,8 +89,8 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 			e.settle()
 		}
 		e.mu.Unlock()
-		if _, single := g.(*Request); !single || !e.soon(&pace) {
-			for patient = pace.step(); patient && !e.ready() && !g.Reached(); {
+		if patient = pace.step(); lane == nil || e.stalled.Load() || e.company.Load() || !lane.Await(e.quickSpins) {
+			for lane = nil; patient && !e.ready() && !g.Reached(); {
 				patient = pace.step()
 			}
 		}
@@ -99,12 +100,13 @@ func (e *Engine) spin(ctx context.Context, g Goal) bool {
 	return g.Reached()
 }
 
-// soon starts a wait for a frame through shared memory with nothing but looks at the next place.
-// It reports whether one has come.
-func (e *Engine) soon(pace *pacer) bool {
-	first := !pace.looked
-	pace.looked = true
-	return first && e.lane != nil && !e.company.Load() && e.lane.Await(e.quickSpins)
+// laneOf returns the lane by which the frames come that g waits for, or nil. While they come
+// soon, looking at nothing else finds each sooner.
+func (e *Engine) laneOf(g Goal) contract.Lane {
+	if r, ok := g.(*Request); ok && r.context != nil && r.entry.pattern.source != Any && e.quickSpins > 0 {
+		return e.peers[r.entry.pattern.source].lane
+	}
+	return nil
 }
 
 // moveWhileSpinning makes a move. Whoever relies on this goroutine to poll must not
@@ -132,7 +134,6 @@ type pacer struct {
 	engine         *Engine
 	ctx            context.Context
 	steps          int
-	looked         bool // see soon
 	start          time.Duration
 	elapsed, given time.Duration // since start; when other goroutines last had a turn
 }

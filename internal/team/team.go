@@ -22,7 +22,6 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/engine"
@@ -41,9 +40,6 @@ const flagSize = 8
 
 // NoteSize is the room in a note.
 const NoteSize = contract.NoteSize - flagSize
-
-// TrayMembers is the largest team that has trays.
-const TrayMembers = 16
 
 // scanWidth is how many flags are loaded before the first is tested, so that their
 // cache misses overlap.
@@ -78,97 +74,6 @@ type Team struct {
 	calm  uint64 // a value of Context.Trouble at which all was well
 	watch uint64 // the last value looked into
 	err   error  // from mapping a seat
-}
-
-// side is what serves every second meeting.
-type side struct {
-	note           []byte // this member's
-	notes, scratch [][]byte
-
-	// A line that another core has read may have moved there. So flags has this member's
-	// copy of its own, and shown is the one that the others read.
-	flags []*atomic.Uint64
-	copy  atomic.Uint64
-	shown *atomic.Uint64
-}
-
-// nobody is the flag of a member whose seat has not been found.
-var nobody atomic.Uint64
-
-func (t *Team) last() *side   { return &t.sides[t.step&1] }
-func (t *Team) coming() *side { return &t.sides[t.Half()] }
-
-// Half returns which of its notes and halves of scratch memory each member has for the next meeting.
-func (t *Team) Half() int { return int(t.step+1) & 1 }
-
-// Note returns this member's note for the next meeting.
-func (t *Team) Note() []byte { return t.coming().note }
-
-// Scratch returns this member's scratch memory for the next meeting.
-func (t *Team) Scratch() []byte { return t.coming().scratch[t.self] }
-
-// Notes returns every member's note at the last meeting.
-func (t *Team) Notes() [][]byte { return t.last().notes }
-
-// Scratches returns every member's scratch memory at the last meeting.
-func (t *Team) Scratches() [][]byte { return t.last().scratch }
-
-// Trays returns the tray that this member holds with each other, or none in a large team.
-func (t *Team) Trays() [][]byte { return t.trays[t.swapped] }
-
-// SwapTrays hands each tray to its other member, and takes that one's. Either all members
-// call it after a meeting, or none.
-func (t *Team) SwapTrays() { t.swapped ^= 1 }
-
-// TraySize returns the length of each tray.
-func (t *Team) TraySize() int { return len(t.trays[0][t.self]) }
-
-// lay finds the trays that a member's seat has for this one, or its own for all.
-func (t *Team) lay(member int, memory []byte) {
-	// An odd number of pairs of lines, so that the trays start in different sets of the cache.
-	const pair = 128
-	size := (len(memory)/len(t.members)/pair - 1 | 1) * pair
-	if member != t.self {
-		t.trays[1][member] = memory[t.self*size:][:size:size]
-		return
-	}
-	for other := range t.members {
-		t.trays[0][other] = memory[other*size:][:size:size]
-	}
-}
-
-func (t *Team) sit(member, index int) error {
-	notes, scratch, err := t.hall.board.Seat(t.context.Group().World(t.members[member]), index)
-	if err != nil {
-		return err
-	}
-	half := len(scratch) / 3 // the rest is for the trays
-	if t.seats[member] = index; len(t.members) <= TrayMembers {
-		t.lay(member, scratch[2*half:])
-	}
-	for parity := range t.sides {
-		s, note := &t.sides[parity], notes[parity*contract.NoteSize:][:contract.NoteSize]
-		s.flags[member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
-		s.notes[member], s.scratch[member] = note[flagSize:], scratch[parity*half:][:half:half]
-		if member == t.self {
-			s.note, s.shown, s.flags[member] = s.notes[member], s.flags[member], &s.copy
-		}
-	}
-	t.unseen--
-	return nil
-}
-
-// seek looks for the seats of the members that have not been seen yet.
-func (t *Team) seek() {
-	for member := range t.seats {
-		if t.seats[member] >= 0 || t.err != nil {
-			continue
-		}
-		index := t.hall.find(t.context.Group().World(t.members[member]), t.id, t.seats[t.self])
-		if index >= 0 {
-			t.err = t.sit(member, index)
-		}
-	}
 }
 
 // Arrive goes to the next meeting, and reports whether it has passed within a moment.

@@ -23,7 +23,15 @@ func unsettle(config *engine.Config, seed uint64) {
 				begun: map[int]begun{}, again: make(chan struct{}, 1),
 			}
 		}
-		if route.Link = links[route.Link]; route.Host != nil {
+		route.Link = links[route.Link]
+	}
+	unsettleMovers(config)
+}
+
+// unsettleMovers leaves the links as they are, and so their short cuts.
+func unsettleMovers(config *engine.Config) {
+	for i := range config.Routes {
+		if route := &config.Routes[i]; route.Host != nil {
 			route.Host = moodyMover{route.Host}
 		}
 	}

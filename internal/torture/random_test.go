@@ -42,6 +42,8 @@ func runRandom(t *testing.T, s settings.Setting, seed uint64) {
 	plan.Adjust = func(config *engine.Config) {
 		if moody {
 			unsettle(config, seed)
+		} else if seed&4 != 0 {
+			unsettleMovers(config)
 		}
 		if poor {
 			config.Budget = budget
