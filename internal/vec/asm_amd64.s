@@ -55,12 +55,9 @@ line:
 	JB   line
 	RET
 
-// The prefetches cross pages, where the processor's own stop. They stay within the
-// slices, since the lines beyond may be another rank's to write.
+// Copies CX bytes from SI to DI. The prefetches cross pages, where the processor's own stop.
+// They stay within the slices, since the lines beyond may be another rank's to write.
 #define COPY_LINES(fetch) \
-	MOVQ    dst+0(FP), DI;  \
-	MOVQ    src+8(FP), SI;  \
-	MOVQ    n+16(FP), CX;   \
 pair:                       \
 	CMPQ    CX, $1024;      \
 	JBE     move;           \
@@ -89,9 +86,15 @@ move:                       \
 #define OWN_DST(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $at // PREFETCHW at(DI)
 
 TEXT ·copyLines(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
 	COPY_LINES(READ_SRC)
 
 TEXT ·takeLines(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
 	COPY_LINES(OWN_SRC)
 
 TEXT ·copyString(SB), NOSPLIT, $0-24
