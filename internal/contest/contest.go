@@ -111,11 +111,17 @@ func (c *Contest) judge(cost float64) {
 	if c.latest > cost*upset { // the holder may only have been interrupted
 		c.period = firstPeriod
 	}
-	if c.latest > cost*margin {
+	// Shared memory that used to be far faster than the winner may only have been cold. It gets
+	// a rematch at once, with its warm calls.
+	record, won := c.holder, c.latest > cost*margin
+	rematch := won && c.Kernel && record > 0 && cost > record*upset
+	if won {
 		c.latest, c.rival = cost, c.latest
 	} else {
 		c.Kernel, c.rival = !c.Kernel, cost
 	}
 	c.holder = c.latest
-	c.due = int(float64(c.period*(c.lead()+Heat)) * loss)
+	if c.due = int(float64(c.period*(c.lead()+Heat)) * loss); rematch {
+		c.rival, c.due = record, 0
+	}
 }

@@ -92,6 +92,26 @@ func TestSharedMemoryIsNotJudgedByItsPageFaults(t *testing.T) {
 	}
 }
 
+func TestSharedMemoryThatHasGoneColdIsNotWrittenOff(t *testing.T) {
+	const warm, us = 32, time.Microsecond
+	for _, coldly := range []time.Duration{30 * us, 60 * us} {
+		for before := 5000; before < 5040; before++ {
+			c, cold := New(false, warm, warm), warm
+			play(c, before, steady(25*us, 15*us))
+			_, byKernel := play(c, 400, func(kernel bool) time.Duration {
+				if !kernel && cold > 0 {
+					cold--
+					return coldly
+				}
+				return steady(25*us, 15*us)(kernel)
+			})
+			if byKernel > 6*Heat {
+				t.Fatalf("%v when cold, after %d calls: the kernel made %d", coldly, before, byKernel)
+			}
+		}
+	}
+}
+
 func TestInterruptionsDoNotDecide(t *testing.T) {
 	const calls, us = 100_000, time.Microsecond
 	random := rand.New(rand.NewPCG(1, 2))
