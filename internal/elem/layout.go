@@ -54,6 +54,28 @@ var layouts sync.Map // reflect.Type → Type
 
 // Of returns the layout of T, or 0 if T holds pointers.
 func Of[T any]() Type {
+	// Reflection is a chain of seven loads. The commonest types take two, and the compiler
+	// drops the tests for those of another size.
+	switch p := (*T)(nil); unsafe.Sizeof(*p) {
+	case 1:
+		if _, ok := any(p).(*byte); ok {
+			return Type(Uint8)
+		}
+	case 4:
+		if _, ok := any(p).(*float32); ok {
+			return Type(Float32)
+		} else if _, ok := any(p).(*int32); ok {
+			return Type(Int32)
+		}
+	case 8:
+		if _, ok := any(p).(*float64); ok {
+			return Type(Float64)
+		} else if _, ok := any(p).(*int64); ok {
+			return Type(Int64)
+		} else if _, ok := any(p).(*int); ok {
+			return Type(Int32 + wide)
+		}
+	}
 	t := reflect.TypeFor[T]()
 	if k := scalars[t.Kind()]; k != Invalid {
 		return Type(k)
