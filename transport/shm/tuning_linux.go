@@ -24,6 +24,13 @@ var uncachedCopy = [...]int{
 // takes from a receive to its next send. Elsewhere the poller would have it again by then.
 var answerEarly = machine.Processor() == machine.Intel
 
+// ownAhead is how many cells ahead a sender starts to take a cache line over, so that a run of
+// messages does not wait for each in turn. On Intel's newer processors the receiver's own
+// fetching ahead takes back a line that has been asked for much sooner.
+var ownAhead = [...]uint64{
+	machine.Intel: 2, machine.Skylake: 4, machine.Other: 4, machine.Zen3: 4, machine.Zen5: 4,
+}[machine.Processor()]
+
 const (
 	// cells is the depth of a queue: two windows of the usual 64 messages.
 	cells = 128
@@ -62,10 +69,6 @@ const (
 	// the senders.
 	pollCells = 64
 	headEvery = 16
-
-	// ownAhead is how many cells ahead a sender starts to take a cache line over, so that
-	// a run of messages does not wait for each in turn.
-	ownAhead = 4
 
 	// pauseEvery is how many looks at a flag go to one pause, which is as long as several.
 	pauseEvery = 16
