@@ -39,7 +39,9 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 		began = time.Now().UnixNano()
 	}
 	how, err := undone, error(nil)
-	if moves := e.Contest != nil && e.Kernel; (moves || g.mappable(call)) && !overwritesInput(call) {
+	if moves := e.Contest != nil && e.Kernel; (moves || g.held.mappable) && g.repeats(call) {
+		how, err = g.repeat(ctx, call, moves)
+	} else if (moves || g.mappable(call)) && !overwritesInput(call) {
 		how, err = g.direct(ctx, call, moves, false) // otherwise, any that offer keys learn of it in staged's opening
 	}
 	if how == undone && err == nil {

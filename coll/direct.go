@@ -52,36 +52,33 @@ func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outco
 		mapper, w = g.Device, wayDevice
 	}
 	var own [2][]byte
-	o := offer{inPlace: call.inPlace(), again: g.held.repeats(call), busy: busy}
-	if o.again {
-		own[0], own[1] = g.scratch.keys[g.local.self].src, g.scratch.keys[g.local.self].dst
+	defer conceal(mapper, &own)
+	o := offer{inPlace: call.inPlace(), busy: busy}
+	if g.expose(call, mapper, &own) {
+		o.again = g.holds(call, own[0], own[1])
 	} else {
-		defer conceal(mapper, &own)
-		if g.expose(call, mapper, &own) {
-			o.again = g.holds(call, own[0], own[1])
-		} else {
-			w = wayNone
-		}
+		w = wayNone
 	}
-	o.srcLen, o.dstLen = uint8(len(own[0])), uint8(len(own[1]))
-	note := g.team.Note()
-	text := o.keys(note, call)
-	copy(text[copy(text, own[0]):], own[1])
-	*offerOf(note, call) = o
+	o.write(g.team.Note(), call, &own)
 	if alike, err := g.open(ctx, call, w, 0); err != nil || !alike || w == wayNone {
 		return undone, err
 	}
-	if !o.again || !g.allAgain(call) {
-		if g.hold(call, mapper, o, own); g.anyBusy(call) { // its buffers may have other workers now
-			var err error
-			if busy {
-				err = call.awaitSpaces()
-			}
-			if ready, err := g.settle(err); !ready {
-				return undone, err
-			}
+	if o.again && g.allAgain(call) {
+		g.date(call)
+	} else if g.hold(call, mapper, o, own); g.anyBusy(call) { // its buffers may have other workers now
+		var err error
+		if busy {
+			err = call.awaitSpaces()
+		}
+		if ready, err := g.settle(err); !ready {
+			return undone, err
 		}
 	}
+	return g.work(ctx, call, moves)
+}
+
+// work runs the call that is held.
+func (g *Group) work(ctx context.Context, call *Call, moves bool) (outcome, error) {
 	switch {
 	case g.held.mappable:
 		return byMapping.when(g.mapped(call))
@@ -90,11 +87,14 @@ func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outco
 	case call.reduces():
 		return byMoves.when(g.reduceMoved(ctx, call))
 	}
-	return byMoves.when(g.settle(g.move(call)))
+	return byMoves.when(g.move(call))
 }
 
 // settle meets to tell how each rank's work went. It reports whether all of it is done.
-func (g *Group) settle(err error) (bool, error) {
+func (g *Group) settle(err error) (bool, error) { return g.hear(g.report(err)) }
+
+// report is the start of settle. It returns how this rank's work went, and its error if it failed.
+func (g *Group) report(err error) (byte, error) {
 	own := byte(workDone)
 	if err != nil && errors.Is(err, contract.ErrRefused) {
 		own, err = workRefused, nil
@@ -105,7 +105,13 @@ func (g *Group) settle(err error) (bool, error) {
 		own = workFailed
 	}
 	g.team.Note()[0] = own
-	if lost := g.team.Rejoin(); lost != nil {
+	g.team.Show()
+	return own, err
+}
+
+// hear is the rest of settle.
+func (g *Group) hear(own byte, err error) (bool, error) {
+	if lost := g.team.Finish(); lost != nil {
 		return false, lost
 	}
 	done := true
@@ -144,38 +150,3 @@ func (g *Group) reaching(member int, err error) error {
 }
 
 func (g *Group) worldRank(member int) int { return g.context.Group().World(g.local.ranks[member]) }
-
-// move copies each part straight from one process to another. The root of a gather
-// would have all the work, so there the senders do it. A long broadcast between two ranks
-// is shared by both.
-func (g *Group) move(call *Call) error {
-	self, n, keys := g.local.self, len(g.local.ranks), g.scratch.keys
-	pulled := call.Unit
-	if call.Shape == collective.Gather {
-		pulled = 0
-	} else if call.Shape == collective.Bcast && n == 2 && call.Unit >= g.Table.firstPiece {
-		_, pulled = share(call.Unit, 2, 0)
-	}
-	for i := range n {
-		other := g.local.after(i)
-		var err error
-		if call.sends(other) && call.receives(self) {
-			src, dst := call.offsets(other, self)
-			if other == self {
-				if !call.inPlace() {
-					g.deliver(call, call.Dst.Bytes()[dst:], call.Src.Bytes()[src:src+call.Unit])
-				}
-			} else if pulled > 0 {
-				err = g.Host.Pull(g.worldRank(other), keys[other].src, src, call.Dst.Slice(dst, dst+pulled))
-			}
-		}
-		if err == nil && pulled < call.Unit && other != self && call.sends(self) && call.receives(other) {
-			src, dst := call.offsets(self, other)
-			err = g.Host.Push(g.worldRank(other), keys[other].dst, dst+pulled, call.Src.Slice(src+pulled, src+call.Unit))
-		}
-		if err != nil {
-			return g.reaching(other, err)
-		}
-	}
-	return nil
-}

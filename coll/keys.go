@@ -30,9 +30,20 @@ func offerOf(note []byte, call *Call) *offer {
 	return (*offer)(unsafe.Pointer(&note[call.bodyStart():][:offerSize][0]))
 }
 
-func (o *offer) keys(note []byte, call *Call) []byte {
+// keys returns their bounds in a note.
+func (o *offer) keys(call *Call) (start, end int) {
 	n := int(o.srcLen) + int(o.dstLen)
-	return note[dataStart(call.bodyStart()+offerSize, n):][:n]
+	start = dataStart(call.bodyStart()+offerSize, n)
+	return start, start + n
+}
+
+// write puts o in a note with a rank's keys, and returns where they end.
+func (o *offer) write(note []byte, call *Call, own *[2][]byte) int {
+	o.srcLen, o.dstLen = uint8(len(own[0])), uint8(len(own[1]))
+	start, end := o.keys(call)
+	copy(note[start+copy(note[start:], own[0]):], own[1])
+	*offerOf(note, call) = *o
+	return end
 }
 
 // mappable reports whether this rank's buffers in host memory are.
@@ -72,10 +83,12 @@ func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own 
 		// The keys are copied, since they are needed after further meetings.
 		o, at := offered, len(s.text)
 		if member == g.local.self {
+			o.srcLen, o.dstLen = uint8(len(own[0])), uint8(len(own[1]))
 			s.text = append(append(s.text, own[0]...), own[1]...)
 		} else {
 			o = *offerOf(note, call)
-			s.text = append(s.text, o.keys(note, call)...)
+			start, end := o.keys(call)
+			s.text = append(s.text, note[start:end]...)
 		}
 		k, srcLen, dstLen := &s.keys[member], int(o.srcLen), int(o.dstLen)
 		k.src, k.dst, k.inPlace, k.worker = s.text[at:at+srcLen], s.text[at+srcLen:], o.inPlace, member
@@ -109,25 +122,36 @@ type held struct {
 	device   bool
 	dstLen   int
 
-	// If this rank's keys are lasting, they are those of any buffers at these addresses.
-	lasting  bool
-	src, dst uint64
+	// In this era of the host's mapper, unless it is 0, this rank's keys are those of any
+	// buffers at these addresses.
+	era, src, dst uint64
+
+	opening []byte // the start of this rank's note for such a call, once there has been one
+
+	planned bool // for the kernel to copy, in hops
+	hops    []hop
+	keeps   bool // this rank has a part for itself to copy
 }
 
 // hold reads the keys of a call, whose opening is over.
 func (g *Group) hold(call *Call, mapper contract.Mapper, offered offer, own [2][]byte) {
 	g.letGo()
-	lasting := !call.onDevice()
 	for i, text := range own {
 		own[i] = append(g.scratch.own[i][:0], text...) // it may lie among the last call's
-		lasting = lasting && (len(text) == 0 || g.Host.Lasting(text))
 	}
 	g.held = held{
 		mapper: mapper, mappable: g.readKeys(call, mapper, offered, &own),
 		terms: call.terms(), shape: call.Shape, device: call.onDevice(), dstLen: call.Dst.Len,
-		lasting: lasting, src: call.Src.Address(), dst: call.Dst.Address(),
 	}
+	g.date(call)
 	g.held.alone = g.held.mappable && !slices.ContainsFunc(g.scratch.keys, func(k key) bool { return k.worker != g.local.self })
+}
+
+// date notes that the keys held are those of a call's buffers as of now.
+func (g *Group) date(call *Call) {
+	if !call.onDevice() {
+		g.held.era, g.held.src, g.held.dst = g.Host.Era(), call.Src.Address(), call.Dst.Address()
+	}
 }
 
 // is reports whether a call is the one held, but perhaps for its buffers.
@@ -135,11 +159,6 @@ func (h *held) is(call *Call) bool {
 	t := &h.terms
 	return h.mapper != nil && t.unit == int64(call.Unit) && t.verb == call.Verb && t.op == call.Op && int(t.root) == call.Root &&
 		t.typ == call.Type && h.shape == call.Shape && h.device == call.onDevice() && h.dstLen == call.Dst.Len
-}
-
-// repeats is holds for a call that needs no new keys.
-func (h *held) repeats(call *Call) bool {
-	return h.lasting && h.is(call) && h.src == call.Src.Address() && h.dst == call.Dst.Address()
 }
 
 // holds reports whether a call with these keys of this rank's own is the one held, as far as

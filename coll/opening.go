@@ -83,13 +83,16 @@ func (g *Group) meet(ctx context.Context, n int) error {
 
 // announce signs this rank's note, whose body has n bytes, and meets.
 func (g *Group) announce(ctx context.Context, call *Call, w way, n int) error {
-	note := g.note()
-	if call.Shape == collective.ReduceScatter {
-		*partOf(note) = call.part()
+	call.sign(g.note(), w)
+	return g.meet(ctx, call.bodyStart()+n)
+}
+
+func (c *Call) sign(note []byte, w way) {
+	if c.Shape == collective.ReduceScatter {
+		*partOf(note) = c.part()
 	}
 	own := termsOf(note).words()
-	own[0], own[1], own[2] = call.words(w)
-	return g.meet(ctx, call.bodyStart()+n)
+	own[0], own[1], own[2] = c.words(w)
 }
 
 // open is the opening exchange of one host. It reports whether all ranks have taken
@@ -98,6 +101,11 @@ func (g *Group) open(ctx context.Context, call *Call, w way, n int) (bool, error
 	if err := g.announce(ctx, call, w, n); err != nil {
 		return false, err
 	}
+	return g.check(call, w)
+}
+
+// check is the rest of open, after its meeting.
+func (g *Group) check(call *Call, w way) (bool, error) {
 	first, unit, typ := call.words(w)
 	alike := allHave(g.lastNotes(), g.local.self, first, unit, typ)
 	if !alike || call.Invalid != nil {

@@ -19,7 +19,8 @@ type Plain struct {
 	Dst, Src []byte
 }
 
-func (p *Plain) call() (call Call) {
+// fill makes a zero call stand for p, in place: a copy of one just written would stall the processor.
+func (p *Plain) fill(call *Call) *Call {
 	call.Verb, call.Shape, call.Unit, call.Type, call.Op, call.Root = p.Verb, p.Verb, p.Unit, p.Type, p.Op, p.Root
 	call.Dst.SetHost(p.Dst)
 	call.Src.SetHost(p.Src)
@@ -62,11 +63,11 @@ func (g *Group) isQuick(p *Plain) bool { return p.Unit < g.quick[p.Verb].below }
 
 // longer is Step for a plain call that is not quick.
 func (g *Group) longer(ctx context.Context, p *Plain) error {
-	call := p.call()
+	call := p.fill(new(Call))
 	if g.quick[p.Verb].below == 0 || g.context.Troubled() || ctx.Err() != nil {
-		return g.Step(ctx, &call)
+		return g.Step(ctx, call)
 	}
-	return g.byTeam(ctx, &call) // after a system call each return is mispredicted, so few calls lie in between
+	return g.byTeam(ctx, call) // after a system call each return is mispredicted, so few calls lie in between
 }
 
 // openQuickly shows this rank's input and meets. It returns where the inputs start in the
@@ -83,7 +84,7 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
 	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
 	g.noted[t.Half()] = start + len(p.Src)
-	if !t.Arrive() {
+	if t.Show(); !t.Glance() {
 		if err := t.Stay(ctx, g.seq.Load()); err != nil {
 			return 0, err
 		}
@@ -96,11 +97,11 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 
 // openAgain follows a quick opening at which the ranks disagreed, or some offered another way.
 func (g *Group) openAgain(ctx context.Context, p *Plain) error {
-	call, v := p.call(), g.judge()
-	if err := v.err(&call); err != nil {
+	call, v := p.fill(new(Call)), g.judge()
+	if err := v.err(call); err != nil {
 		return err
 	}
-	return g.staged(ctx, &call)
+	return g.staged(ctx, call)
 }
 
 // ownNote follows a meeting, when the next note has no readers left. Its lines are taken back
@@ -210,8 +211,7 @@ func (g *Group) FoldParts(ctx context.Context, p *Plain) error {
 		}
 	}
 	if total != p.Unit || inside != 0 {
-		call := p.call()
-		if err := g.measureParts(&call, g.local.ranks, func(member int) part { return *partOf(notes[member]) }); err != nil {
+		if err := g.measureParts(p.fill(new(Call)), g.local.ranks, func(member int) part { return *partOf(notes[member]) }); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package comm_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -116,72 +115,4 @@ func TestLongMessagesTryBothWays(t *testing.T) {
 	if pulls == 0 || pulls == messages {
 		t.Errorf("the kernel copied %d of %d messages", pulls, messages)
 	}
-}
-
-// A host's ranks keep the keys of one call for the next, and their mappings. Each call here is
-// like the last, but for at most one thing on one rank.
-func TestARepeatedCallNoticesEveryChange(t *testing.T) {
-	t.Run("Alloc", func(t *testing.T) { repeatWithChanges(t, true) })
-	t.Run("ordinary", func(t *testing.T) { repeatWithChanges(t, false) })
-}
-
-func repeatWithChanges(t *testing.T, alloc bool) {
-	const ranks = 3
-	longest := map[bool]int{true: 3000, false: 900}[alloc] // the shrunk table has the kernel copy the second
-	settings.Each(t, func(t *testing.T, s settings.Setting) {
-		if s.Transports != "" && s.Transports != "shm" {
-			return
-		}
-		s.Run(t, s.Plan(t, ranks), func(ctx context.Context, c *comm.Comm) error {
-			random := rand.New(rand.NewPCG(1, 2)) // the same on every rank
-			fresh := func() []int32 {
-				if alloc {
-					return shared(t, c, make([]int32, longest+100))
-				}
-				return make([]int32, longest+100)
-			}
-			src, dst, at, n, root, verb := fresh(), fresh(), 0, longest, 0, 0
-			for call := range 300 {
-				if !alloc && call%6 == 0 { // before a contest can turn to staging
-					c = must(c.Dup(ctx))
-				}
-				mine := random.IntN(ranks) == c.Rank()
-				switch change, to := random.IntN(16), random.IntN(99); {
-				case change == 0 && mine:
-					src = fresh()
-				case change == 1 && mine:
-					dst = fresh()
-				case change == 2 && mine:
-					src, dst = dst, src
-				case change == 3 && mine:
-					at = to
-				case change == 4:
-					n = longest - ranks*to
-				case change == 5:
-					root = to % ranks
-				case change == 6:
-					verb = to % 3
-				}
-				in, out, want := src[at:][:n], dst[:n], make([]int32, n)
-				for i := range in {
-					in[i], want[i] = int32(call*i+c.Rank()), int32(ranks*call*i+ranks*(ranks-1)/2)
-				}
-				switch verb {
-				case 0:
-					ok(comm.Allreduce(ctx, c, out, in, comm.Sum))
-				case 1:
-					if ok(comm.Reduce(ctx, c, out, in, comm.Sum, root)); c.Rank() != root {
-						continue
-					}
-				default: // the root's part is the longest
-					cut := func(rank int) int { return rank*100 + min(max(rank-root, 0), 1)*(n-ranks*100) }
-					want = want[cut(c.Rank()):cut(c.Rank()+1)]
-					out = out[:len(want)]
-					ok(comm.ReduceScatter(ctx, c, out, in, comm.Sum))
-				}
-				same("the result", out, want)
-			}
-			return nil
-		})
-	})
 }

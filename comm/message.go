@@ -62,7 +62,8 @@ func RecvNew[T any](ctx context.Context, c *Comm, source, tag int) ([]T, Status,
 	o := host(buf)
 	status, err := c.recv(ctx, "RecvNew", &o, source, tag, 0, &engine.Landing{Make: func(n int) []byte {
 		buf = make([]T, n/o.size)
-		return host(buf).buffer.Bytes()
+		made := host(buf)
+		return made.buffer.Bytes()
 	}})
 	if err != nil {
 		return nil, status, err

@@ -142,7 +142,8 @@ func (c *Comm) moveEncoded(ctx context.Context, verb, shape collective.Verb, out
 		}
 		return c.group.Step(ctx, &call)
 	}
-	data := sole(out).buffer.Bytes()
+	encoded := sole(out)
+	data := encoded.buffer.Bytes()
 	length := []int64{int64(len(data))}
 	if err := bcast(elem.AsBytes(length), cmp.Or(invalid, c.checkRank("root", root))); err != nil {
 		return nil, err

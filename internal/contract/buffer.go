@@ -19,7 +19,10 @@ type Buffer struct {
 // Host returns b as a Buffer.
 func Host(b []byte) Buffer { return Buffer{Len: len(b), ptr: unsafe.Pointer(unsafe.SliceData(b))} }
 
-// SetHost, Set, Store and Forget write b in place, field by field. They serve the shortest
+// Address returns that of host memory.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// The methods with a pointer receiver work on b in place, field by field. They serve the shortest
 // paths, where copying a struct that has just been written stalls the processor.
 
 // SetHost makes a zero Buffer stand for memory.
@@ -45,13 +48,13 @@ func (b *Buffer) Forget() { b.ptr, b.Block, b.Space = nil, nil, nil }
 func Strided(b *Block) Buffer { return Buffer{Len: b.Len(), Block: b} }
 
 // Plain reports whether b is contiguous host memory.
-func (b Buffer) Plain() bool { return b.Space == nil && b.Block == nil }
+func (b *Buffer) Plain() bool { return b.Space == nil && b.Block == nil }
 
 // Bytes returns the memory of a Plain buffer.
-func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.ptr), b.Len) }
+func (b *Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.ptr), b.Len) }
 
 // Address is where a contiguous buffer starts, in its own kind of memory.
-func (b Buffer) Address() uint64 {
+func (b *Buffer) Address() uint64 {
 	if b.Space != nil {
 		return b.Addr
 	}
@@ -92,9 +95,6 @@ func Overlap(a, b *Buffer) bool {
 	if a.Len <= 0 || b.Len <= 0 || (a.Space == nil) != (b.Space == nil) {
 		return false
 	}
-	here, there := uint64(uintptr(a.ptr)), uint64(uintptr(b.ptr)) // Address would copy both
-	if a.Space != nil {
-		here, there = a.Addr, b.Addr
-	}
+	here, there := a.Address(), b.Address()
 	return here < there+uint64(b.Len) && there < here+uint64(a.Len)
 }

@@ -70,9 +70,9 @@ type HostMapper interface {
 	// Mappable says what Site would of a key for buf, sooner.
 	Mappable(buf []byte) bool
 
-	// Lasting reports whether a key goes on naming whatever lies at its buffer's address,
-	// after Conceal too.
-	Lasting(key []byte) bool
+	// Era returns a number other than 0 if keys outlast Conceal. For as long as that number stays
+	// the same, a key is that of whatever lies at its buffer's address.
+	Era() uint64
 }
 
 // Route is the way to one peer.

@@ -31,7 +31,7 @@ func (h *Heap) Alloc(n int) ([]byte, error) {
 	b := make([]byte, n, max(n, 16)) // a smaller object might be aligned for bytes only
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at, _ := h.search(contract.Host(b).Address())
+	at, _ := h.search(contract.Address(b))
 	h.blocks = slices.Insert(h.blocks, at, contract.Host(b))
 	return b, nil
 }
@@ -40,7 +40,7 @@ func (h *Heap) Alloc(n int) ([]byte, error) {
 func (h *Heap) Free(b []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at, found := h.search(contract.Host(b).Address())
+	at, found := h.search(contract.Address(b))
 	if !found {
 		return contract.ErrNotAllocated
 	}

@@ -77,8 +77,8 @@ func (*Network) Site(key []byte) (uint64, bool) { return 0, key[8] == 1 }
 // Mappable implements contract.HostMapper.
 func (n *Network) Mappable(buf []byte) bool { return n.holds(contract.Host(buf)) }
 
-// Lasting implements contract.HostMapper.
-func (*Network) Lasting([]byte) bool { return false }
+// Era implements contract.HostMapper.
+func (*Network) Era() uint64 { return 0 }
 
 // Map implements contract.Mapper.
 func (n *Network) Map(_ int, key []byte, length int, _ contract.Buffer) (contract.Buffer, error) {

@@ -76,14 +76,18 @@ type Team struct {
 	err   error  // from mapping a seat
 }
 
-// Arrive goes to the next meeting, and reports whether it has passed within a moment.
-// If not, Stay must follow.
-func (t *Team) Arrive() bool {
+// Show goes to the next meeting. Glance or Finish must follow.
+func (t *Team) Show() {
 	t.step++
-	s, want := t.last(), t.id+t.step*states
-	vec.Announce(s.shown, want)
-	vec.Publish(&s.copy, want)
-	t.want = want
+	t.want = t.id + t.step*states
+	s := t.last()
+	vec.Announce(s.shown, t.want)
+	vec.Publish(&s.copy, t.want)
+}
+
+// Glance reports whether the meeting has passed within a moment. If not, Stay must follow.
+func (t *Team) Glance() bool {
+	s, want := t.last(), t.want
 	for spins := t.spins; !allPresent(s.flags, want); spins-- {
 		if spins == 0 {
 			return t.afterTurns()
@@ -95,7 +99,7 @@ func (t *Team) Arrive() bool {
 	return t.pass()
 }
 
-// afterTurns is the end of Arrive for a member that shares its core.
+// afterTurns is the end of Glance for a member that shares its core.
 func (t *Team) afterTurns() bool {
 	for turns := t.context.Engine().QuickYields(); turns > 0 && t.unseen == 0; turns-- {
 		if engine.Yield(); allPresent(t.last().flags, t.want) {
@@ -161,7 +165,7 @@ func (t *Team) Overdue() {
 // Meet waits for every member, as a part of collective number seq. It fails, on
 // every member, if ctx ends or the collective is doomed before all have arrived.
 func (t *Team) Meet(ctx context.Context, seq uint64) error {
-	if t.Arrive() {
+	if t.Show(); t.Glance() {
 		return nil
 	}
 	return t.Stay(ctx, seq)
@@ -236,7 +240,13 @@ func (t *Team) leave() bool {
 // other's memory. It waits for all that live, whatever else happens, and fails if
 // one does not.
 func (t *Team) Rejoin() error {
-	if t.Arrive() {
+	t.Show()
+	return t.Finish()
+}
+
+// Finish is the rest of Rejoin, for a member that has had work of its own to do since Show.
+func (t *Team) Finish() error {
+	if t.Glance() {
 		return nil
 	}
 	t.next, t.watch = 0, t.calm

@@ -117,4 +117,4 @@ func (q *fragmentList) take(p *peer, class int) *fragment {
 	return f
 }
 
-func addressOf(b []byte) uint64 { return contract.Host(b).Address() }
+func addressOf(b []byte) uint64 { return contract.Address(b) }

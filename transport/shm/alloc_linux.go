@@ -7,7 +7,6 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +24,8 @@ type heap struct {
 
 	// No block has ever lain outside these addresses, which spares other memory the lock.
 	lowest, highest atomic.Uint64
+
+	changes atomic.Uint64 // of blocks
 }
 
 type block struct {
@@ -35,7 +36,7 @@ type block struct {
 // extent is an allocation's part of the memfd.
 type extent struct{ offset, size int64 }
 
-func (b *block) address() uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b.memory)))) }
+func (b *block) address() uint64 { return contract.Address(b.memory) }
 
 func (h *heap) open(fd, self int) {
 	h.fd, h.next = fd, allocBase+int64(self)<<allocShift
@@ -95,6 +96,7 @@ func (l *Link) Alloc(n int) ([]byte, error) {
 	b := block{memory, extent{h.next, size}}
 	h.next += size
 	h.blocks = slices.Insert(h.blocks, h.upTo(b.address()), b)
+	h.changes.Add(1)
 	if lowest := h.lowest.Load(); lowest == 0 || b.address() < lowest {
 		h.lowest.Store(b.address())
 	}
@@ -107,13 +109,14 @@ func (l *Link) Free(buf []byte) error {
 	h := &l.heap
 	h.Lock()
 	defer h.Unlock()
-	address := contract.Host(buf).Address()
+	address := contract.Address(buf)
 	at := h.upTo(address) - 1
 	if at < 0 || h.blocks[at].address() != address {
 		return contract.ErrNotAllocated
 	}
 	memory := h.blocks[at].memory
 	h.blocks = slices.Delete(h.blocks, at, at+1)
+	h.changes.Add(1)
 	_ = unix.Madvise(memory, unix.MADV_REMOVE) // frees the pages, though peers map them
 	if err := orphan(memory); err != nil {
 		return fmt.Errorf("unmapping: %w", err)

@@ -125,12 +125,12 @@ func (*Link) Site(key []byte) (uint64, bool) { return 0, len(key) == allocKey }
 
 // Mappable implements contract.HostMapper.
 func (l *Link) Mappable(buf []byte) bool {
-	_, _, ok := l.heap.locate(contract.Host(buf).Address(), len(buf))
+	_, _, ok := l.heap.locate(contract.Address(buf), len(buf))
 	return ok
 }
 
-// Lasting implements contract.HostMapper.
-func (*Link) Lasting(key []byte) bool { return len(key) == addressKey }
+// Era implements contract.HostMapper.
+func (l *Link) Era() uint64 { return l.heap.changes.Load() + 1 }
 
 // Map implements contract.Mapper.
 func (l *Link) Map(_ int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {

@@ -1,5 +1,5 @@
 /*
- * One meeting of a team: Arrive, Stay, examine and leave in team.go, and the engine's sleep. Each
+ * One meeting of a team: Meet, Stay, examine and leave in team.go, and the engine's sleep. Each
  * statement outside an atomic is one access to shared memory, in sequential
  * consistency, as Go's atomics give.
  *

@@ -62,7 +62,7 @@ func newEnd(t *testing.T, f *standin.Fabric) *end {
 	return e
 }
 
-func (e *end) address() uint64 { return contract.Host(e.memory).Address() }
+func (e *end) address() uint64 { return contract.Address(e.memory) }
 
 func (e *end) register(access int) *verbs.Region {
 	region := must(e.device.Register(e.address(), size, access))
