@@ -57,6 +57,7 @@ type peer struct {
 	bell      int
 	head      uint64      // our last sight of its queue's
 	next      uint64      // the place after the last that Put has filled
+	sole      bool        // no other rank sends to it
 	asked     bool        // Put has run since Take last waited
 	refusals  int         // in a row
 	blocked   bool        // in Link.blocked

@@ -11,8 +11,9 @@ import (
 // place p uses cell p mod cells.
 //
 // A sender claims a place by compare-and-swap on tail, if it is less than cells
-// ahead of head. It fills the cell, then stores the flag, which names the place. The
-// receiver loads the flag of the place at its head, reads the cell, then stores head.
+// ahead of head; a store will do for the only sender. It fills the cell, then stores
+// the flag, which names the place. The receiver loads the flag of the place at its
+// head, reads the cell, then stores head.
 // All of these are sequentially consistent atomics, so on arm64 too a cell is written
 // before its flag is seen, and read before it is claimed again.
 //
@@ -73,7 +74,10 @@ func (p *peer) claim() (uint64, bool) {
 
 // claimAt tries for a place that has room.
 func (p *peer) claimAt(place uint64) bool {
-	p.link.own.intent = intent(p.index, place) // published by the swap
+	if p.link.own.intent = intent(p.index, place); p.sole { // the write to tail publishes it
+		vec.Publish(&p.queue.tail, place+1)
+		return true
+	}
 	return p.queue.tail.CompareAndSwap(place, place+1)
 }
 
