@@ -116,5 +116,3 @@ func (q *fragmentList) take(p *peer, class int) *fragment {
 	f.refs, f.peer, f.class = 1, p, class
 	return f
 }
-
-func addressOf(b []byte) uint64 { return contract.Address(b) }

@@ -89,10 +89,10 @@ func TestCacheMissesOnAReusedAddress(t *testing.T) {
 			t.Fatal("the collector never reused an address")
 		}
 		buf := make([]byte, 64<<10)
-		if seen[addressOf(buf)] {
+		if seen[contract.Address(buf)] {
 			reused++
 		}
-		seen[addressOf(buf)] = true
+		seen[contract.Address(buf)] = true
 		use(t, a, buf)
 		a.cache.mu.Lock()
 		for _, r := range a.cache.live {
@@ -217,7 +217,7 @@ func TestDeviceMemory(t *testing.T) {
 	simulate(t)
 	a, b := startPair(t)
 	onDevice := func(b []byte) contract.Buffer {
-		return contract.Buffer{Len: len(b), Space: someDevice{}, Addr: addressOf(b)}
+		return contract.Buffer{Len: len(b), Space: someDevice{}, Addr: contract.Address(b)}
 	}
 	src, dst := mapped(t, 1<<16), mapped(t, 1<<16)
 	copy(src, noise(len(src)))
@@ -234,7 +234,7 @@ func TestDeviceMemory(t *testing.T) {
 	if check(t, b.Device().Pull(0, key, 0, onDevice(dst))); !bytes.Equal(dst, src) {
 		t.Error("device memory was read wrongly")
 	}
-	if check(t, unix.Mprotect(dst, unix.PROT_NONE)); !noHostPage(addressOf(dst)) {
+	if check(t, unix.Mprotect(dst, unix.PROT_NONE)); !noHostPage(contract.Address(dst)) {
 		t.Error("memory without access passes for a host page")
 	}
 	if err := b.Device().Pull(0, key, 0, onDevice(dst)); !errors.Is(err, contract.ErrRefused) {

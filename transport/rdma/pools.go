@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/verbs"
 )
 
@@ -63,7 +64,7 @@ func (l *Link) fillPools(scale, limit int) (err error) {
 	if l.memory, err = mapMemory(size); err != nil {
 		return err
 	}
-	if l.region, err = device.Register(addressOf(l.memory), size, verbs.LocalWrite); err != nil {
+	if l.region, err = device.Register(contract.Address(l.memory), size, verbs.LocalWrite); err != nil {
 		return fmt.Errorf("locking %d KiB of memory (see `ulimit -l`): %w", size>>10, err)
 	}
 	// A fragment has one work request at a time, so the queue cannot overflow.
@@ -75,7 +76,7 @@ func (l *Link) fillPools(scale, limit int) (err error) {
 	carve := func(list *fragmentList, n, size int, r role, class int) {
 		for range n {
 			f := &fragment{id: uint64(len(l.fragments)), role: r, class: class, memory: rest[:size:size], home: list}
-			f.entry = verbs.SGE{Addr: addressOf(f.memory), Len: uint32(size), LKey: l.region.LKey}
+			f.entry = verbs.SGE{Addr: contract.Address(f.memory), Len: uint32(size), LKey: l.region.LKey}
 			l.fragments, rest = append(l.fragments, f), rest[size:]
 			list.push(f)
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/verbs"
 )
 
@@ -228,7 +229,7 @@ func (p *port) lockedLimit() int {
 		return limit
 	}
 	defer unmapMemory(memory)
-	region, err := p.device.Register(addressOf(memory), len(memory), verbs.LocalWrite)
+	region, err := p.device.Register(contract.Address(memory), len(memory), verbs.LocalWrite)
 	if err != nil || region.Close() != nil {
 		return limit
 	}

@@ -74,7 +74,8 @@ func (p *peer) claim() (uint64, bool) {
 
 // claimAt tries for a place that has room.
 func (p *peer) claimAt(place uint64) bool {
-	if p.link.own.intent = intent(p.index, place); p.sole { // the write to tail publishes it
+	p.link.own.intent = intent(p.index, place) // published by the write to tail
+	if p.sole {
 		vec.Publish(&p.queue.tail, place+1)
 		return true
 	}
