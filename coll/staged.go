@@ -104,7 +104,9 @@ func (s *stage) choose(call *Call) {
 		s.cut(call.Unit, room)
 	default:
 		s.method = shares
-		s.cut(call.Unit, max(s.longestShare(), 64)*n)
+		if s.cut(call.Unit, max(s.longestShare(), 64)*n); s.mayReturn(call) {
+			s.cutOddly(call.Unit)
+		}
 		_, s.shares[0] = share(s.piece, n, 0)
 		_, s.shares[1] = share(call.Unit-(s.steps-1)*s.piece, n, 0)
 		s.steps++ // each step hands on the results of the one before

@@ -33,11 +33,23 @@ func (s *stage) chooseTrays(call *Call) {
 		s.trays = true
 	case shares:
 		s.trays, each = true, s.shares[0]
-		if s.returns = call.Shape == collective.Allreduce && n <= s.Table.returnRanks && 2*each <= room; s.returns {
+		if s.returns = s.mayReturn(call) && 2*each <= room; s.returns {
 			s.oddAt = each
 		}
 	}
 	s.trays = s.trays && each <= room
+}
+
+func (s *stage) mayReturn(call *Call) bool {
+	return call.Shape == collective.Allreduce && len(s.local.ranks) <= s.Table.returnRanks
+}
+
+// cutOddly follows cut, and makes the number of pieces odd. The next call's first two then go
+// where this rank has read the last two results, and not where its peer has.
+func (s *stage) cutOddly(length int) {
+	if s.steps%2 == 0 {
+		s.cut(length, min((length/(s.steps+1)+64)&^63, s.piece))
+	}
 }
 
 // swapsCopies reports whether a shape that only copies has trays.
