@@ -53,7 +53,7 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 	f.IntVar(&o.maxRanks, "max-ranks", 256, "leave out the rows with more ranks than this")
 	f.IntVar(&o.rounds, "rounds", 3, "how often each contestant runs each row")
 	f.DurationVar(&o.rowTime, "time", 10*time.Millisecond, "for how long a row repeats its call in a round")
-	f.DurationVar(&o.patience, "patience", 150*time.Millisecond, "a contestant skips a row's later rounds once it has spent this long on it")
+	f.DurationVar(&o.patience, "patience", 150*time.Millisecond, "a contestant skips enough of a row's rounds to spend about this long on it")
 	f.DurationVar(&o.cutoff, "cutoff", 15*time.Second, "end a job that prints no result for this long")
 	f.StringVar(&o.bin, "bin", "", "the `directory` of gorun, worker, twin-openmpi and twin-mpich (default: this program's)")
 	f.StringVar(&o.peers, "peers", "", "the `directory` of the prefixes openmpi and mpich (default: gorun-dev in the user's cache)")

@@ -33,7 +33,7 @@ func (t *tournament) play(ctx context.Context, launches []*launch) error {
 		for _, l := range launches {
 			for i := range all {
 				// Nobody always runs first, or on a machine that the same rival has just warmed.
-				t.turn(ctx, all[(i+round)%len(all)], l)
+				t.turn(ctx, all[(i+round)%len(all)], l, round)
 				if t.json != "" {
 					if err := t.results.save(t.json); err != nil {
 						return err
@@ -54,8 +54,8 @@ func (t *tournament) say(format string, args ...any) {
 }
 
 // turn runs the rows of l that c still owes, going on after one that fails.
-func (t *tournament) turn(ctx context.Context, c *contestant, l *launch) {
-	rows := t.owed(c, l)
+func (t *tournament) turn(ctx context.Context, c *contestant, l *launch, round int) {
+	rows := t.owed(c, l, round)
 	for restarts := 0; len(rows) > 0; restarts++ {
 		j := job{contestant: c, setting: t.results.Machine.settingFor(l), ranks: l.ranks, rows: rows}
 		began := time.Now()
@@ -85,25 +85,28 @@ func (t *tournament) turn(ctx context.Context, c *contestant, l *launch) {
 	}
 }
 
-func (t *tournament) owed(c *contestant, l *launch) []row {
+func (t *tournament) owed(c *contestant, l *launch, round int) []row {
 	var rows []row
 	for _, r := range l.rows {
 		r, ok := c.counterpart(r)
-		if ok && !slices.Contains(rows, r) && !t.settled(t.results.find(c, r)) {
+		if ok && !slices.Contains(rows, r) && !t.sitsOut(t.results.find(c, r), round) {
 			rows = append(rows, r)
 		}
 	}
 	return rows
 }
 
-func (t *tournament) settled(rec *record) bool {
+// sitsOut reports whether a row skips a round. A slow row's few rounds are spread over the run,
+// so that it meets the same changes in the machine's load as its rivals.
+func (t *tournament) sitsOut(rec *record, round int) bool {
+	allowed := max(t.patience, 2*time.Duration(t.rounds)*t.rowTime)
 	switch {
 	case rec == nil:
 		return false
 	case rec.Failure != "", rec.Row.Group == groupMemory: // memory hardly varies, and its jobs are the slowest to start
 		return true
 	case rec.Row.Group == groupStart, rec.Row.Budget > t.rowTime:
-		return t.spent[rec] >= longRow*t.patience
+		allowed = longRow * t.patience
 	}
-	return t.spent[rec] >= max(t.patience, 2*time.Duration(t.rounds)*t.rowTime)
+	return t.spent[rec] >= allowed*time.Duration(round+1)/time.Duration(t.rounds)
 }
