@@ -65,7 +65,7 @@ func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outco
 	}
 	if o.again && g.allAgain(call) {
 		g.date(call)
-	} else if g.hold(call, mapper, o, own); g.anyBusy(call) { // its buffers may have other workers now
+	} else if g.hold(call, mapper, own); g.anyBusy(call) { // its buffers may have other workers now
 		var err error
 		if busy {
 			err = call.awaitSpaces()

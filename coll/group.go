@@ -90,7 +90,7 @@ type Group struct {
 		sites             []uint64
 		text              []byte                   // of the keys
 		own               [2][contract.MaxKey]byte // this rank's keys
-		opening           []byte                   // held's
+		opening           []byte
 		hops              []hop
 		offsets           []int
 		sends, receives   []engine.Message

@@ -74,16 +74,17 @@ func conceal(mapper contract.Mapper, own *[2][]byte) {
 }
 
 // readKeys fills scratch.keys from the notes, and reports whether all can be mapped. This
-// rank's note may have moved to a reader's cache, so its offer and keys are passed.
-func (g *Group) readKeys(call *Call, mapper contract.Mapper, offered offer, own *[2][]byte) bool {
+// rank's note may have moved to a reader's cache, so its keys are passed.
+func (g *Group) readKeys(call *Call, mapper contract.Mapper, own *[2][]byte) bool {
 	s, n := &g.scratch, len(g.local.ranks)
 	s.keys, s.sites, s.text = slices.Grow(s.keys[:0], n)[:n], s.sites[:0], s.text[:0]
 	all := true
 	for member, note := range g.team.Notes() {
 		// The keys are copied, since they are needed after further meetings.
-		o, at := offered, len(s.text)
+		var o offer
+		at := len(s.text)
 		if member == g.local.self {
-			o.srcLen, o.dstLen = uint8(len(own[0])), uint8(len(own[1]))
+			o = offer{srcLen: uint8(len(own[0])), dstLen: uint8(len(own[1])), inPlace: call.inPlace()}
 			s.text = append(append(s.text, own[0]...), own[1]...)
 		} else {
 			o = *offerOf(note, call)
@@ -126,21 +127,19 @@ type held struct {
 	// buffers at these addresses.
 	era, src, dst uint64
 
-	opening []byte // the start of this rank's note for such a call, once there has been one
-
-	planned bool // for the kernel to copy, in hops
-	hops    []hop
-	keeps   bool // this rank has a part for itself to copy
+	rehearsed bool // scratch.opening is the start of this rank's note for such a call
+	planned   bool // scratch.hops is what this rank has the kernel copy
+	keeps     bool // with those, it has a part for itself to copy
 }
 
 // hold reads the keys of a call, whose opening is over.
-func (g *Group) hold(call *Call, mapper contract.Mapper, offered offer, own [2][]byte) {
+func (g *Group) hold(call *Call, mapper contract.Mapper, own [2][]byte) {
 	g.letGo()
 	for i, text := range own {
 		own[i] = append(g.scratch.own[i][:0], text...) // it may lie among the last call's
 	}
 	g.held = held{
-		mapper: mapper, mappable: g.readKeys(call, mapper, offered, &own),
+		mapper: mapper, mappable: g.readKeys(call, mapper, &own),
 		terms: call.terms(), shape: call.Shape, device: call.onDevice(), dstLen: call.Dst.Len,
 	}
 	g.date(call)

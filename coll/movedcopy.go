@@ -16,7 +16,7 @@ type hop struct {
 	src, dst, n  int // where it starts in the two buffers, and its length
 }
 
-// planHops sets held.hops. The root of a gather would have all the work, so there the senders
+// planHops sets scratch.hops. The root of a gather would have all the work, so there the senders
 // do it. A long broadcast between two ranks is shared by both.
 func (g *Group) planHops(call *Call) {
 	self, n, hops := g.local.self, len(g.local.ranks), g.scratch.hops[:0]
@@ -38,8 +38,7 @@ func (g *Group) planHops(call *Call) {
 			hops = append(hops, hop{other, rank, k.dst, true, src + pulled, dst + pulled, call.Unit - pulled})
 		}
 	}
-	g.scratch.hops = hops
-	g.held.hops, g.held.planned = hops, true
+	g.scratch.hops, g.held.planned = hops, true
 	g.held.keeps = call.sends(self) && call.receives(self) && !call.inPlace()
 }
 
@@ -55,14 +54,15 @@ func (g *Group) move(call *Call) (bool, error) {
 		g.keepOwn(call)
 	}
 	var err error
-	for i := range h.hops {
-		if o := &h.hops[i]; o.push {
+	for i := range g.scratch.hops {
+		o := &g.scratch.hops[i]
+		if o.push {
 			err = g.Host.Push(o.rank, o.key, o.dst, contract.Host(call.Src.Bytes()[o.src:][:o.n]))
 		} else {
 			err = g.Host.Pull(o.rank, o.key, o.src, contract.Host(call.Dst.Bytes()[o.dst:][:o.n]))
 		}
 		if err != nil {
-			err = g.reaching(h.hops[i].member, err)
+			err = g.reaching(o.member, err)
 			break
 		}
 	}
