@@ -36,7 +36,7 @@ type peer struct {
 	exited   time.Time
 }
 
-// event is news for Poll: a peer's connection, or else why it has none.
+// event is news for Poll: a peer's connection, why it has none, or both if that one has to go.
 type event struct {
 	peer  int
 	conn  *conn

@@ -34,16 +34,20 @@ type alarm struct {
 
 	polled atomic.Bool // in this period of the timer
 
+	streak    int // reads in a row from one connection, since the gate was shut; the engine's side
+	unwatched func(*conn, error)
+
 	mu      sync.Mutex    // guards the rest; the atomics may be read without it
 	level   atomic.Uint32 // 0 from a wake until the next set
 	opened  atomic.Bool
+	aside   atomic.Pointer[conn] // not in sockets; nil while the gate is open
 	timer   *time.Timer
 	ticking bool
 	stopped bool
 }
 
-func newAlarm() (*alarm, error) {
-	a := &alarm{}
+func newAlarm(unwatched func(*conn, error)) (*alarm, error) {
+	a := &alarm{unwatched: unwatched}
 	var errs [3]error
 	a.sockets, errs[0] = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	a.gate, errs[1] = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
@@ -114,6 +118,7 @@ func (a *alarm) polling() {
 		a.swing(false)
 		a.wind()
 		a.mu.Unlock()
+		a.streak = 0
 	}
 }
 
@@ -144,6 +149,7 @@ func (a *alarm) swing(open bool) {
 	}
 	events := uint32(unix.EPOLLONESHOT)
 	if open {
+		a.putBack()
 		events |= unix.EPOLLIN
 	}
 	_ = interest(a.gate, unix.EPOLL_CTL_MOD, a.sockets, events, 0) // changing an entry needs no resource

@@ -78,7 +78,7 @@ func Listen(job contract.Job) (*Link, error) {
 		return nil, fmt.Errorf("tcp: %w", advise(err))
 	}
 	var err error
-	if l.alarm, err = newAlarm(); err != nil {
+	if l.alarm, err = newAlarm(l.unwatched); err != nil {
 		return nil, errors.Join(fmt.Errorf("tcp: %w", advise(err)), l.listener.Close())
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())

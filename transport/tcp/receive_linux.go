@@ -81,9 +81,7 @@ func (l *Link) read(c *conn, sink contract.Sink) (heard bool) {
 		case n == 0:
 			err = cmp.Or(c.broken, errHungUp)
 		default:
-			if l.hot != c {
-				l.hot = c
-			}
+			l.heard(c)
 			err = c.advance(l.ahead, n, sink)
 		}
 		if err != nil {
@@ -106,14 +104,17 @@ func (l *Link) takeNews(sink contract.Sink) bool {
 	l.alarm.hush()
 	l.mu.Unlock()
 	for _, e := range news {
-		if e.conn == nil {
+		switch {
+		case e.conn == nil:
 			l.lose(e.peer, e.cause, sink)
-			continue
-		}
-		l.routes[e.peer].conn = e.conn
-		l.open.Add(1)
-		if err := interest(l.alarm.sockets, unix.EPOLL_CTL_ADD, e.conn.fd, unix.EPOLLIN, e.peer); err != nil {
-			l.drop(e.conn, err, sink)
+		case e.cause == nil:
+			l.routes[e.peer].conn = e.conn
+			l.open.Add(1)
+			if err := interest(l.alarm.sockets, unix.EPOLL_CTL_ADD, e.conn.fd, unix.EPOLLIN, e.peer); err != nil {
+				l.drop(e.conn, err, sink)
+			}
+		case !l.routes[e.peer].lost:
+			l.drop(e.conn, e.cause, sink)
 		}
 	}
 	return len(news) > 0
@@ -129,6 +130,7 @@ func (l *Link) drop(c *conn, cause error, sink contract.Sink) {
 		l.full--
 	}
 	if l.hot == c {
+		l.alarm.recall()
 		l.hot = nil
 	}
 	l.conduit.abandon(c)

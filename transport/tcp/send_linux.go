@@ -75,6 +75,7 @@ func (l *Link) write(c *conn, h *contract.Header, body *contract.Body) (int, uni
 
 // awaitRoom starts or stops watching for room in c.
 func (l *Link) awaitRoom(c *conn, full bool) {
+	l.alarm.recall()
 	events := uint32(unix.EPOLLIN)
 	if c.full = full; full {
 		events |= unix.EPOLLOUT

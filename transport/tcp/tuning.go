@@ -44,6 +44,9 @@ const (
 	pollBatch = 64
 	// fairTurns is how many polls in a row one busy connection may have to itself.
 	fairTurns = 8
+	// asideAfter is how many reads in a row repay the two calls that take a connection out of
+	// the epoll set and put it back.
+	asideAfter = 16
 	// maxAddresses keeps a card under 1 KiB, and a race of them all within seconds.
 	maxAddresses = 32
 	// lobbySpare is how many unproven connections may wait, beyond one for each rank.
