@@ -90,7 +90,9 @@ func (g *Group) newContest(c class) *contest.Contest {
 			each >= t.movedShare && !g.streams(least, 1)
 	default:
 		oneReader := splits(c.shape) || c.shape == collective.Gather || n == 2
-		moves = oneReader && each >= t.movedPart && each <= t.longestPart && (each <= t.longestSwap || !g.swapsCopies(c.shape))
+		moves = oneReader && each >= t.movedPart && each <= t.longestPart
+		// Trays win where they write the result past the cache, which the kernel cannot.
+		moves = moves && (!g.swapsCopies(c.shape) || each <= t.longestSwap && !g.streams(each*n, n))
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
 	if !moves && (each < n*t.contested || c.shape == collective.Bcast && n > 2) {
