@@ -27,7 +27,7 @@ const (
 	// the pages of a queue are first touched as its cells come round.
 	warmCalls = 256
 	// Longer calls get only as many as move this much.
-	warmBytes = 24 << 20
+	warmBytes = 64 << 20
 	// The first calls may be slow only for their page faults.
 	leastWarmCalls = 3
 
