@@ -4,8 +4,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gorun/gorun/internal/needs"
 )
@@ -93,5 +95,15 @@ func TestEveryContestant(t *testing.T) {
 		if rec := res.find(res.limit(), r); r.target() != 0 && (!(rec.median() > 0) || rec.Failure != "") {
 			t.Errorf("%s: %+v", r.title(), rec)
 		}
+	}
+
+	// Whether a run has duels depends on its speed, so these are asked for.
+	rows := slices.DeleteFunc(res.Rows, func(r row) bool { return r.Group != "allreduce" || r.Ranks != 2 || r.Bytes != 96*kib })
+	for i := range rows {
+		rows[i] = rows[i].duel()
+	}
+	j := job{contestant: newContestant(&options{bin: bin}, bare, bare), ranks: 2, rows: rows}
+	if err := j.run(t.Context(), time.Minute); err != nil || len(j.readings) != 2 || min(j.readings[0].value, j.readings[1].value) <= 0 {
+		t.Errorf("duels on both kinds of memory: %v, %v", j.readings, err)
 	}
 }

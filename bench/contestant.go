@@ -44,6 +44,9 @@ func (c *contestant) peer() bool { return c.Base != gorun && c.Base != bare }
 
 // counterpart is the row that c runs to be compared with r, if there is one.
 func (c *contestant) counterpart(r row) (row, bool) {
+	if r.Metric == loop.Duel {
+		return r, c.Base == bare
+	}
 	if c.Base == bare {
 		wanted := r.Metric == loop.Bare || r.Metric == loop.Time && r.target() != 0 && r.Group != "rate"
 		r.Metric = loop.Bare

@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -93,4 +94,38 @@ func TestMissesAreSetAgainstTheBareLoops(t *testing.T) {
 	wantLines(t, res.markdown(true),
 		"| allreduce | 4 | kept | | 2.00 |", "| allreduce on Alloc | 4 | kept | | 3.99† (4.44) |", "| bcast | 4 | kept | 0.50* (0.62) | 8.00 |",
 		"gorun meets 3 of 5 targets. It is at the limit of 1 more. Of the other 1, the bare loops miss 1 too.")
+}
+
+func TestADuelDecidesTheLimit(t *testing.T) {
+	res, limit := invented(), &contestant{Name: bare, Base: bare}
+	res.Contestants = append(res.Contestants, limit)
+	record := func(r row, values ...float64) {
+		r, _ = limit.counterpart(r)
+		res.open(limit, r).Values = values
+	}
+	for i, value := range []float64{100, 900, 800, 1000} {
+		record(res.Rows[i], value)
+	}
+	wantDuels := func(rows ...row) {
+		t.Helper()
+		for i := range rows {
+			rows[i] = rows[i].duel()
+		}
+		if got := res.duels([]*launch{{rows: res.Rows}, {rows: res.Rows[:1]}}); len(got) != 1 || !slices.Equal(got[0].rows, rows) {
+			t.Errorf("the duels are %+v, want one launch of %v", got, rows)
+		}
+	}
+	wantDuels(res.Rows[1], res.Rows[2])
+	res.find(res.duellist(), res.Rows[3]).Values = []float64{4000} // which misses no target but the mean's
+	wantDuels(res.Rows[1], res.Rows[2], res.Rows[3])
+
+	// They overturn the separate jobs in both directions.
+	record(res.Rows[1].duel(), 1.25)
+	record(res.Rows[2].duel(), 3, 1.125, 1)
+	record(res.Rows[3].duel(), 1.125)
+	wantLines(t, res.markdown(true), "| 3.99* (4.99) |", "| bcast | 4 | kept | 0.50† (0.56) | 2.00 | 1.00† (1.12) |")
+
+	if res.find(limit, res.Rows[1].duel()).Failure = "wrong result"; res.gorunFailures() == nil {
+		t.Error("a failed duel is not an error, though the result may be gorun's")
+	}
 }

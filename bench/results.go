@@ -171,22 +171,30 @@ func groupOrder(a, b row) int {
 // summarize gives the geometric mean of c's ratios and the row with the worst.
 // If a ratio is missing, so is the mean.
 func (res *results) summarize(c *contestant, s series) (mean float64, worst row) {
-	logs, least := 0.0, math.Inf(1)
+	least := math.Inf(1)
 	for _, r := range s {
-		ratio := res.ratio(c, r)
-		logs += math.Log(ratio)
-		if ratio < least {
+		if ratio := res.ratio(c, r); ratio < least {
 			least, worst = ratio, r
 		}
 	}
-	return math.Exp(logs / float64(len(s))), worst
+	return s.mean(func(r row) float64 { return res.ratio(c, r) }), worst
+}
+
+// mean is the geometric one.
+func (s series) mean(value func(row) float64) float64 {
+	logs := 0.0
+	for _, r := range s {
+		logs += math.Log(value(r))
+	}
+	return math.Exp(logs / float64(len(s)))
 }
 
 // gorunFailures is an error if gorun failed anywhere. A peer's failure is only reported.
 func (res *results) gorunFailures() error {
 	ours, _ := res.sides()
 	for _, rec := range res.Records {
-		if rec.Failure != "" && slices.ContainsFunc(ours, func(c *contestant) bool { return c.Name == rec.Contestant }) {
+		own := rec.Row.Metric == loop.Duel || slices.ContainsFunc(ours, func(c *contestant) bool { return c.Name == rec.Contestant })
+		if rec.Failure != "" && own {
 			return fmt.Errorf("%s failed on %s: %s", rec.Contestant, rec.Row.title(), rec.Failure)
 		}
 	}

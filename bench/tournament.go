@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/gorun/gorun/bench/internal/loop"
 )
 
 // A job whose rows keep failing is restarted at most this often, so that a
@@ -28,7 +30,15 @@ func (t *tournament) play(ctx context.Context, launches []*launch) error {
 	for _, l := range launches {
 		t.results.Rows = append(t.results.Rows, l.rows...)
 	}
-	began, all := time.Now(), t.results.Contestants
+	if err := t.alternate(ctx, "round", t.results.Contestants, launches); err != nil {
+		return err
+	}
+	return t.holdDuels(ctx, launches)
+}
+
+// alternate plays the rounds, which the progress calls by name.
+func (t *tournament) alternate(ctx context.Context, name string, all []*contestant, launches []*launch) error {
+	began := time.Now()
 	for round := range t.rounds {
 		for _, l := range launches {
 			for i := range all {
@@ -40,10 +50,10 @@ func (t *tournament) play(ctx context.Context, launches []*launch) error {
 					}
 				}
 				if ctx.Err() != nil {
-					return fmt.Errorf("stopped in round %d: %w", round+1, context.Cause(ctx))
+					return fmt.Errorf("stopped in %s %d: %w", name, round+1, context.Cause(ctx))
 				}
 			}
-			t.say("%6.1f s  round %d of %d, %d ranks %s", time.Since(began).Seconds(), round+1, t.rounds, l.ranks, l.group)
+			t.say("%6.1f s  %s %d of %d, %d ranks %s", time.Since(began).Seconds(), name, round+1, t.rounds, l.ranks, l.group)
 		}
 	}
 	return nil
@@ -58,8 +68,11 @@ func (t *tournament) turn(ctx context.Context, c *contestant, l *launch, round i
 	rows := t.owed(c, l, round)
 	for restarts := 0; len(rows) > 0; restarts++ {
 		j := job{contestant: c, setting: t.results.Machine.settingFor(l), ranks: l.ranks, rows: rows}
-		began := time.Now()
-		err := j.run(ctx, t.cutoff*time.Duration(max(l.ranks/(startsPerCutoff*t.results.Machine.CPUs), 1)))
+		began, cutoffs := time.Now(), max(l.ranks/(startsPerCutoff*t.results.Machine.CPUs), 1)
+		if rows[0].Metric == loop.Duel {
+			cutoffs *= duelCutoffs
+		}
+		err := j.run(ctx, t.cutoff*time.Duration(cutoffs))
 		for i, got := range j.readings {
 			rec := t.results.open(c, rows[i])
 			rec.Values = append(rec.Values, got.value)
@@ -105,7 +118,7 @@ func (t *tournament) sitsOut(rec *record, round int) bool {
 		return false
 	case rec.Failure != "", rec.Row.Group == groupMemory: // memory hardly varies, and its jobs are the slowest to start
 		return true
-	case rec.Row.Group == groupStart, rec.Row.Budget > t.rowTime:
+	case rec.Row.Group == groupStart, rec.Row.Metric == loop.Duel, rec.Row.Budget > t.rowTime:
 		allowed = longRow * t.patience
 	}
 	return t.spent[rec] >= allowed*time.Duration(round+1)/time.Duration(t.rounds)

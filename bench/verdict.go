@@ -36,21 +36,15 @@ type judgment struct {
 
 func (res *results) judge(c *contestant, r row) judgment {
 	target, met := res.verdict(c, r)
-	j := judgment{judged: target != "", met: met, ratio: res.ratio(c, r), limit: math.NaN(), target: r.target()}
-	if limit := res.limit(); limit != nil {
-		j.limit = res.ratio(limit, r)
-	}
-	return j
+	return judgment{judged: target != "", met: met, ratio: res.ratio(c, r), limit: res.limitOf(c, r), target: r.target()}
 }
 
 func (res *results) judgeMean(c *contestant, s series) judgment {
 	_, peers := res.sides()
-	j := judgment{limit: math.NaN(), target: meanTarget}
+	j := judgment{limit: s.mean(func(r row) float64 { return res.limitOf(c, r) }), target: meanTarget}
 	j.ratio, _ = res.summarize(c, s)
 	j.judged = s[0].judgedByMean() && !slices.ContainsFunc(s, func(r row) bool { return math.IsNaN(res.least(peers, r)) })
-	if j.met = j.ratio >= meanTarget; res.limit() != nil {
-		j.limit, _ = res.summarize(res.limit(), s)
-	}
+	j.met = j.ratio >= meanTarget
 	return j
 }
 

@@ -22,6 +22,7 @@ type worker struct {
 
 	memory     map[bool]buffers // by Loop.Alloc
 	bare       *bare.Job        // if any loop needs it
+	mapped     buffers          // which its loops have in place of Alloc memory
 	ramp       [2 * period]float32
 	generation int // of the input; the same on every rank
 
@@ -65,9 +66,9 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		longest[l.Alloc] = max(longest[l.Alloc], w.span(l))
 	}
 	w.memory = map[bool]buffers{}
-	anyBare := slices.ContainsFunc(loops, func(l loop.Loop) bool { return l.Metric == loop.Bare })
+	onlyBare := !slices.ContainsFunc(loops, func(l loop.Loop) bool { return l.Metric != loop.Bare })
 	for alloc, n := range longest {
-		if alloc && anyBare {
+		if alloc && onlyBare {
 			continue
 		}
 		src, err := w.touched(alloc, n)
@@ -80,7 +81,7 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		}
 		w.memory[alloc] = buffers{src, dst}
 	}
-	if !anyBare {
+	if !slices.ContainsFunc(loops, needsBare) {
 		return nil
 	}
 	ordinary := w.memory[false]
@@ -89,7 +90,7 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		return err
 	}
 	dst, src := job.Mapped()
-	w.bare, w.memory[true] = job, buffers{elem.FromBytes[float32](src), elem.FromBytes[float32](dst)}
+	w.bare, w.mapped = job, buffers{elem.FromBytes[float32](src), elem.FromBytes[float32](dst)}
 	return nil
 }
 
@@ -118,6 +119,9 @@ func (w *worker) prepare(l loop.Loop, op operation) {
 	w.count = l.Bytes / elementBytes
 	w.share = max(w.count/w.size, 1)
 	all, n := w.memory[l.Alloc], w.span(l)
+	if l.Alloc && l.Metric == loop.Bare {
+		all = w.mapped
+	}
 	w.buffers = buffers{all.src[:n], all.dst[:n]}
 	w.rewrite()
 	spoil(w.dst)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/gorun/gorun/bench/internal/bare"
 	"github.com/gorun/gorun/bench/internal/loop"
 	"github.com/gorun/gorun/comm"
 )
@@ -60,21 +59,10 @@ func (w *worker) run(l loop.Loop) (float64, error) {
 	if !ok || (op.pair && w.size != 2) {
 		return 0, fmt.Errorf("no such operation for %d ranks", w.size)
 	}
-	if l.Metric != loop.Bare {
-		return w.checked(l, op)
+	if needsBare(l) {
+		return w.limit(l, op)
 	}
-	least := 0.0
-	for _, way := range w.bare.Ways(bare.Call{Op: l.Op, Bytes: l.Bytes, Mapped: l.Alloc}) {
-		op.call = func(*worker) error { return way() }
-		value, err := w.checked(l, op)
-		if err != nil {
-			return 0, err
-		}
-		if least == 0 || value < least {
-			least = value
-		}
-	}
-	return least, nil
+	return w.checked(l, op)
 }
 
 func (w *worker) checked(l loop.Loop, op operation) (float64, error) {

@@ -45,3 +45,7 @@ const (
 	// Objects that each cycle of the busy collector has to mark.
 	liveObjects = 1 << 16
 )
+
+// In a duel, gorun and the fastest few bare ways each get so many bouts. One timing may put the
+// best way second.
+const finalists, bouts = 2, 5

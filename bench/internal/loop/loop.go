@@ -23,6 +23,7 @@ type Metric string
 const (
 	Time   Metric = "time"   // median nanoseconds a call, or a message where a call has several
 	Bare   Metric = "bare"   // the least Time of the ways in package bare, or 0 if it has none
+	Duel   Metric = "duel"   // Time over that of the best of those ways, as they take turns in one job, or 0
 	Tail   Metric = "tail"   // 99th percentile of the same
 	TailGC Metric = "tailgc" // Tail while the garbage collector never rests
 	Allocs Metric = "allocs" // heap allocations a call
