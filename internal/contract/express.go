@@ -14,15 +14,20 @@ type Express interface {
 }
 
 // Lane has the short cuts to and from one peer. Put and Take are for a Quiet frame whose header is only
-// a Label. They, Post, Peek and Skip are called like Send and Poll, and the others like Ready.
+// a Label. They, Ring, Post, Peek and Skip are called like Send and Poll, and the others like Ready.
 type Lane interface {
 	// Prepare says that a Put follows at once.
 	Prepare()
 
-	// Put is Send. It reports whether the frame was Taken, and otherwise has done nothing.
-	Put(label Label, body []byte) bool
+	// Put is Send, but wakes nobody. It reports whether the frame was Taken, and otherwise has done
+	// nothing. The caller then unlocks its mutex, which spares Put a fence of its own, and asks Due.
+	Put(label Label, body []byte) (place uint64, taken bool)
 
-	// Post is Put for any frame: the rest of its header is id and n. A Sink may call it too.
+	// Due reports whether Ring has to follow a Put, since the peer may have to be woken.
+	Due(place uint64) bool
+	Ring(place uint64)
+
+	// Post is all of that for any frame: the rest of its header is id and n. A Sink may call it too.
 	Post(label Label, id, n uint64, body []byte) bool
 
 	// Await reports whether a frame has arrived from any peer, looking up to this many times more.

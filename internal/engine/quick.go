@@ -28,11 +28,15 @@ func (c *Context) QuickSend(data []byte, typ elem.Type, rank, tag int) bool {
 	}
 	p.lane.Prepare()
 	e.mu.Lock()
-	sent := c.sendsNext(p, len(data)) && p.lane.Put(c.label(typ, tag), data)
+	place, sent := uint64(0), c.sendsNext(p, len(data))
 	if sent {
-		e.spend(p, len(data))
+		if place, sent = p.lane.Put(c.label(typ, tag), data); sent {
+			e.spend(p, len(data))
+		}
 	}
-	e.mu.Unlock()
+	if e.mu.Unlock(); sent && p.lane.Due(place) {
+		e.ring(p, place)
+	}
 	return sent
 }
 
@@ -44,12 +48,25 @@ func (c *Context) QuickIsend(data []byte, typ elem.Type, rank, tag int) (t *Tick
 		return nil
 	}
 	e.mu.Lock()
-	if c.sendsNext(p, len(data)) && p.lane.Put(c.label(typ, tag), data) {
-		e.spend(p, len(data))
-		t = e.success()
+	place, sent := uint64(0), c.sendsNext(p, len(data))
+	if sent {
+		if place, sent = p.lane.Put(c.label(typ, tag), data); sent {
+			e.spend(p, len(data))
+			t = e.success()
+		}
+	}
+	if e.mu.Unlock(); sent && p.lane.Due(place) {
+		e.ring(p, place)
+	}
+	return t
+}
+
+// ring wakes p for a frame that was Put. If this rank has closed since, its farewell has done so.
+func (e *Engine) ring(p *peer, place uint64) {
+	if e.mu.Lock(); !e.stopped {
+		p.lane.Ring(place)
 	}
 	e.mu.Unlock()
-	return t
 }
 
 func (c *Context) label(typ elem.Type, tag int) contract.Label {

@@ -13,12 +13,12 @@ func (l *Link) Lane(rank int) contract.Lane { return &l.peers[l.index[rank]] }
 func (p *peer) Prepare() { vec.Own(p.queue.cells[p.queue.tail.Load()%cells].inline[:1]) }
 
 // Put implements contract.Lane.
-func (p *peer) Put(label contract.Label, body []byte) bool {
+func (p *peer) Put(label contract.Label, body []byte) (uint64, bool) {
 	q, place := p.queue, p.queue.tail.Load()
 	if int64(place-p.head) >= cells || !p.claimAt(place) { // claim's first try, without the call
 		var ok bool
 		if place, ok = p.claim(); !ok {
-			return false
+			return 0, false
 		}
 	}
 	c := &q.cells[place%cells]
@@ -28,10 +28,18 @@ func (p *peer) Put(label contract.Label, body []byte) bool {
 		contract.CopySmall(c.inline[:], body)
 	}
 	*c.header.Label(), c.header.ID, c.header.Len = label, 0, 0
-	q.publish(place, p.link.self, len(body))
+	vec.Publish(&c.flag, flagOf(place, p.link.self, len(body)))
 	p.follow(place, len(body))
-	return true
+	return place, true
 }
+
+// Due implements contract.Lane.
+func (p *peer) Due(place uint64) bool {
+	return p.status.level.Load() <= uint32(p.queue.urgencyFrom(place, contract.Quiet))
+}
+
+// Ring implements contract.Lane.
+func (p *peer) Ring(place uint64) { p.link.ring(p.index, p.queue.urgencyFrom(place, contract.Quiet)) }
 
 // Post implements contract.Lane.
 func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
@@ -58,14 +66,12 @@ func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
 	return true
 }
 
-// follow rings for a place that Put has filled with n bytes, and gets ready for the next.
+// follow gets ready for the place after one that Put has filled with n bytes.
 func (p *peer) follow(place uint64, n int) {
 	q := p.queue
-	if ahead := place + ownAhead; int64(ahead-p.head) < cells {
+	// Only in a run of messages: where the two take turns, the receiver would have the line back by then.
+	if ahead := place + ownAhead; p.asked && int64(ahead-p.head) < cells {
 		vec.Own(q.cells[ahead%cells].inline[:1]) // which shares its line with the flag
-	}
-	if urgency := q.urgencyFrom(place, contract.Quiet); p.status.level.Load() <= uint32(urgency) {
-		p.link.ring(p.index, urgency)
 	}
 	// Only a queue's one busy sender can tell that the next place will be its own too.
 	if n > inlineSize && place == p.next && int64(place+1-p.head) < cells {

@@ -118,7 +118,11 @@ func (q *queue) urgencyFrom(place uint64, own contract.Urgency) contract.Urgency
 }
 
 func (q *queue) publish(place uint64, sender, bodyLen int) {
-	vec.Announce(&q.cells[place%cells].flag, (place+1)<<32|uint64(sender)<<16|uint64(bodyLen))
+	vec.Announce(&q.cells[place%cells].flag, flagOf(place, sender, bodyLen))
+}
+
+func flagOf(place uint64, sender, bodyLen int) uint64 {
+	return (place+1)<<32 | uint64(sender)<<16 | uint64(bodyLen)
 }
 
 // filled returns the flag of a place, and whether its sender has stored it.
