@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/gorun/gorun/internal/control"
+	"github.com/gorun/gorun/launcher/internal/agent"
 	"github.com/gorun/gorun/launcher/internal/doctor"
 	"github.com/gorun/gorun/launcher/internal/proc"
 	"github.com/gorun/gorun/launcher/internal/program"
@@ -30,6 +31,10 @@ func Run(request control.Job) int {
 			return refuse(err, control.StatusFailed)
 		}
 		return 0
+	}
+
+	if len(request.HostFiles) == 0 && len(plan.sites) == 1 && isLocal(plan.sites[0]) { // a host file may be a pipe
+		proc.MakeRoom(agent.Files(len(plan.siteOf)))
 	}
 
 	signals := make(chan os.Signal, 8)

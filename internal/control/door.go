@@ -19,6 +19,8 @@ const (
 	// EnvMark is the same for all that one agent's ranks start, so that the agent
 	// can find what they leave behind.
 	EnvMark = "GORUN_MARK"
+	// EnvRoom tells gorun that it has started itself again. No rank sees it.
+	EnvRoom = "GORUN_ROOM"
 )
 
 // DoorTaken replaces the Door in the environment of a rank that has joined, to

@@ -81,6 +81,9 @@ func Room(files uint64) int {
 	return int(min((max(files, filesSpare)-filesSpare)/filesEach, control.MaxRanks))
 }
 
+// Files returns how many descriptors an agent keeps for so many ranks.
+func Files(ranks int) int { return filesEach*ranks + filesOwn }
+
 // Start begins to run the ranks. The last message that it emits is Done.
 func Start(start *control.Start, config Config) (*Agent, error) {
 	var limit syscall.Rlimit

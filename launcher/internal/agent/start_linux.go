@@ -97,7 +97,7 @@ func (a *Agent) inputs(door door) (stdin, nothing int, err error) {
 		high[0] = a.Stdin
 	}
 	for i, fd := range high {
-		if high[i], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, max(door.outside, filesEach*len(a.ranks)+filesOwn)); err != nil {
+		if high[i], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, max(door.outside, Files(len(a.ranks)))); err != nil {
 			proc.Close(high[:i]...)
 			return -1, -1, fmt.Errorf("cannot copy a descriptor for the ranks' input: %w", err)
 		}
