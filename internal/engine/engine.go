@@ -107,6 +107,7 @@ type Engine struct {
 	deferred []deferred
 	filled   int // how many of those are done
 	errand   errand
+	catcher  catcher
 
 	// Arguments of Link.Send and vec.Reduce, which would otherwise be allocated.
 	header   contract.Header
@@ -128,7 +129,7 @@ type Engine struct {
 func New(config Config) *Engine {
 	size := len(config.Routes)
 	e := &Engine{config: config, peers: make([]peer, size), contexts: map[uint64]*Context{}}
-	e.worker, e.waker = e.work, e.wake
+	e.worker, e.waker, e.catcher.sink = e.work, e.wake, (*sink)(e)
 	e.share = max(Budget/size, MinShare)
 	if config.Budget != 0 {
 		e.share = config.Budget / size

@@ -94,8 +94,11 @@ func (e *Engine) spend(p *peer, n int) {
 func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if p.lane == nil || e.queued.Load() != 0 || p.streams(len(buf)) {
+	if e.queued.Load() != 0 || p.streams(len(buf)) {
 		return contract.OtherFrame
+	}
+	if p.lane == nil {
+		return c.catch(p, buf, c.label(typ, tag))
 	}
 	// The first moments of the wait hold the lock, so that taking it does not delay the message.
 	n := c.takeNext(p, buf, c.label(typ, tag), min(e.quickSpins, lockedSpins))
@@ -131,10 +134,13 @@ func (e *Engine) settleCredit() {
 // receive had better be posted by the time of its offer.
 func (p *peer) streams(n int) bool { return n > p.limits.Eager && uint64(n) == p.streamed.Load() }
 
-// takesNext reports whether a receive from p may take the next frame from its link, past matching.
-func (c *Context) takesNext(p *peer) bool {
+// takesNext is awaitsNext for a frame that is to come by p's lane.
+func (c *Context) takesNext(p *peer) bool { return p.lane != nil && c.awaitsNext(p) }
+
+// awaitsNext reports whether a receive from p may take the next frame from its link, past matching.
+func (c *Context) awaitsNext(p *peer) bool {
 	box := &c.boxes[0]
-	return box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && p.lane != nil && !p.gone && p.heard && !p.capped
+	return box.arrived.first == nil && box.posted.first == nil && !c.troubled.Load() && !p.gone && p.heard && !p.capped
 }
 
 // arriveQuickly gives a whole message to the oldest posted receive, if that is plainly its
