@@ -29,11 +29,15 @@ func (p party) pairwise(ctx context.Context, window int, dst, src func(member in
 	for step := 1; step < len(p.ranks); step++ {
 		p.send(p.at(step), src(p.at(step)))
 		p.receive(p.at(-step), dst(p.at(-step)))
-		if step%window == 0 {
+		if window > 1 && step%window == 0 {
 			if err := p.exchange(ctx); err != nil {
 				return err
 			}
 		}
+	}
+	if s := &p.scratch; window == 1 && min(len(s.sends), len(s.receives)) == len(p.ranks)-1 { // with an empty part there are no turns
+		defer p.forgetMessages()
+		return p.context.Swap(ctx, s.sends, s.receives)
 	}
 	return p.exchange(ctx)
 }

@@ -91,6 +91,11 @@ func (g *Group) exchange(ctx context.Context) error {
 		return nil
 	}
 	err := g.context.Exchange(ctx, s.sends, s.receives)
-	s.sends, s.receives, s.landing = forget(s.sends), forget(s.receives), engine.Landing{}
+	g.forgetMessages()
 	return err
+}
+
+func (g *Group) forgetMessages() {
+	s := &g.scratch
+	s.sends, s.receives, s.landing = forget(s.sends), forget(s.receives), engine.Landing{}
 }

@@ -79,3 +79,37 @@ func TestMessageThatDoesNotSuitIsNotClaimed(t *testing.T) {
 		}
 	}
 }
+
+// swap takes a turn with rank 1, and then one with rank 2 that receives into a.buf.
+func swap(ctx context.Context, t *testing.T, meanwhile func(*awaiting, contract.Sink)) (*awaiting, error) {
+	a := await(t)
+	a.ticket.Cancel(context.Canceled)
+	with := func(peer int, buf []byte) Message {
+		return Message{Buffer: contract.Host(buf), Type: elem.Bytes, Size: 1, Peer: peer, Tag: 5, Mode: Collective}
+	}
+	a.deliver(func(sink contract.Sink) { meanwhile(a, sink) })
+	return a, a.e.World().Swap(ctx, []Message{with(1, scratchBody), with(2, scratchBody)}, []Message{with(1, make([]byte, 8)), with(2, a.buf)})
+}
+
+func TestASwapHasAPlaceForALaterTurn(t *testing.T) {
+	a, err := swap(t.Context(), t, func(a *awaiting, sink contract.Sink) {
+		place := sink.Place(2, &a.header, len(a.buf))
+		if copy(place, scratchBody); place == nil {
+			t.Error("the message has no place")
+		}
+		sink.Deliver(2, &a.header, place)
+		sink.Deliver(1, &a.header, scratchBody[:8])
+	})
+	if err != nil || !bytes.Equal(a.buf, scratchBody[:len(a.buf)]) {
+		t.Errorf("got %v, or the wrong bytes", err)
+	}
+}
+
+func TestAFailedSwapLeavesNoReceivePosted(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	a, err := swap(ctx, t, func(*awaiting, contract.Sink) { cancel() })
+	if !errors.Is(err, context.Canceled) || a.place(len(a.buf)) != nil {
+		t.Errorf("got %v, or the buffer still takes a message", err)
+	}
+}

@@ -136,7 +136,33 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 	return err
 }
 
-// Rounds returns how often Exchange has been called.
+// Swap is an Exchange of each send with the receive at its index, one after the other. All the
+// receives are posted first, so that a peer which is a turn ahead has its data land in place.
+func (c *Context) Swap(ctx context.Context, sends, receives []Message) (err error) {
+	e := c.e
+	e.lock()
+	posted := e.free.sets.get()
+	for i := range receives {
+		c.addReceive(ctx, posted, &receives[i])
+	}
+	turns := 0
+	for ; turns < len(sends) && err == nil; turns++ {
+		e.rounds++
+		s := e.free.sets.get()
+		sends[turns].Mode |= swapping
+		c.addSend(s, &sends[turns])
+		s.requests = append(s.requests, posted.requests[turns])
+		err = e.completeAll(ctx, s)
+		e.dissolve(s)
+	}
+	posted.requests = slices.Delete(posted.requests, 0, turns)
+	e.withdrawAll(posted, err)
+	e.dissolve(posted)
+	e.unlock()
+	return err
+}
+
+// Rounds returns how often Exchange has been called, with each turn of a Swap.
 func (e *Engine) Rounds() int {
 	e.lock()
 	defer e.mu.Unlock()
