@@ -33,6 +33,8 @@ const (
 	// filesSpare adds the filesStarting of the ranks that are just starting.
 	filesEach, filesOwn, filesStarting = 3, 24, 4
 	filesSpare                         = filesOwn + filesStarting*minStarters
+	// filesInput is the input of rank 0, and that of the others.
+	filesInput = 2
 	// minProcs leaves a rank's progress a thread beside its computation.
 	minProcs = 2
 )
@@ -81,8 +83,8 @@ func Room(files uint64) int {
 	return int(min((max(files, filesSpare)-filesSpare)/filesEach, control.MaxRanks))
 }
 
-// Files returns how many descriptors an agent keeps for so many ranks.
-func Files(ranks int) int { return filesEach*ranks + filesOwn }
+// Files returns how large a table of descriptors an agent needs for so many ranks. Their inputs come last.
+func Files(ranks int) int { return filesEach*ranks + filesOwn + filesInput }
 
 // Start begins to run the ranks. The last message that it emits is Done.
 func Start(start *control.Start, config Config) (*Agent, error) {

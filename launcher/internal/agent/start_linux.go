@@ -92,12 +92,12 @@ func (a *Agent) inputs(door door) (stdin, nothing int, err error) {
 		return -1, -1, fmt.Errorf("%s: %w", os.DevNull, err)
 	}
 	defer proc.Close(null)
-	high := [2]int{null, null}
+	high := [filesInput]int{null, null}
 	if a.start.Ranks[0] == 0 {
 		high[0] = a.Stdin
 	}
 	for i, fd := range high {
-		if high[i], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, max(door.outside, Files(len(a.ranks)))); err != nil {
+		if high[i], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, max(door.outside, Files(len(a.ranks))-filesInput)); err != nil {
 			proc.Close(high[:i]...)
 			return -1, -1, fmt.Errorf("cannot copy a descriptor for the ranks' input: %w", err)
 		}

@@ -93,7 +93,7 @@ func execWithRoom(path string, files int) {
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil || unix.CloseRange(math.MaxInt32, math.MaxInt32, unix.CLOSE_RANGE_UNSHARE) != nil {
 		return
 	}
-	if _, err := unix.FcntlInt(uintptr(syscall.Stderr), unix.F_DUPFD_CLOEXEC, files); err != nil {
+	if _, err := unix.FcntlInt(uintptr(syscall.Stderr), unix.F_DUPFD_CLOEXEC, files-1); err != nil {
 		return
 	}
 	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(deathSignal), 0, 0, 0)
