@@ -21,10 +21,7 @@ func (r row) duel() row {
 
 // duellist returns the contestant whose worker holds the duels, or nil.
 func (res *results) duellist() *contestant {
-	if i := slices.IndexFunc(res.Contestants, func(c *contestant) bool { return c.Name == gorun && c.Base == gorun }); i >= 0 {
-		return res.Contestants[i]
-	}
-	return nil
+	return res.first(func(c *contestant) bool { return c.Name == gorun && c.Base == gorun })
 }
 
 // duels returns the part of each launch that needs them.

@@ -165,9 +165,8 @@ func (res *results) ratios(c *contestant, all []series) table {
 		for _, r := range s {
 			cells[slices.Index(sizes, r.Bytes)] = res.judge(c, r).String()
 		}
-		_, worst := res.summarize(c, s)
 		t = append(t, slices.Concat([]string{s[0].work(), strconv.Itoa(s[0].Ranks), s[0].input()}, cells,
-			[]string{res.judgeMean(c, s).String(), formatSize(worst.Bytes)}))
+			[]string{res.judgeMean(c, s).String(), formatSize(res.worst(c, s).Bytes)}))
 	}
 	return t
 }

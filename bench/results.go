@@ -110,7 +110,11 @@ func (res *results) sides() (ours, peers []*contestant) {
 
 // limit returns the contestant that shows the limits, or nil.
 func (res *results) limit() *contestant {
-	if i := slices.IndexFunc(res.Contestants, func(c *contestant) bool { return c.Base == bare }); i >= 0 {
+	return res.first(func(c *contestant) bool { return c.Base == bare })
+}
+
+func (res *results) first(suits func(*contestant) bool) *contestant {
+	if i := slices.IndexFunc(res.Contestants, suits); i >= 0 {
 		return res.Contestants[i]
 	}
 	return nil
@@ -168,19 +172,18 @@ func groupOrder(a, b row) int {
 	return slices.Index(names, a.Group) - slices.Index(names, b.Group)
 }
 
-// summarize gives the geometric mean of c's ratios and the row with the worst.
-// If a ratio is missing, so is the mean.
-func (res *results) summarize(c *contestant, s series) (mean float64, worst row) {
+// worst returns the row with c's lowest ratio.
+func (res *results) worst(c *contestant, s series) (worst row) {
 	least := math.Inf(1)
 	for _, r := range s {
 		if ratio := res.ratio(c, r); ratio < least {
 			least, worst = ratio, r
 		}
 	}
-	return s.mean(func(r row) float64 { return res.ratio(c, r) }), worst
+	return worst
 }
 
-// mean is the geometric one.
+// mean is the geometric one. If a value is missing, so is the mean.
 func (s series) mean(value func(row) float64) float64 {
 	logs := 0.0
 	for _, r := range s {

@@ -42,7 +42,7 @@ func (res *results) judge(c *contestant, r row) judgment {
 func (res *results) judgeMean(c *contestant, s series) judgment {
 	_, peers := res.sides()
 	j := judgment{limit: s.mean(func(r row) float64 { return res.limitOf(c, r) }), target: meanTarget}
-	j.ratio, _ = res.summarize(c, s)
+	j.ratio = s.mean(func(r row) float64 { return res.ratio(c, r) })
 	j.judged = s[0].judgedByMean() && !slices.ContainsFunc(s, func(r row) bool { return math.IsNaN(res.least(peers, r)) })
 	j.met = j.ratio >= meanTarget
 	return j
