@@ -21,7 +21,7 @@ import (
 )
 
 // protocol changes whenever ranks of two releases could not work together.
-const protocol = 5
+const protocol = 6
 
 // joined says that this process has used its one place in a launcher's job.
 var joined atomic.Bool

@@ -20,10 +20,12 @@ type heap struct {
 	sync.RWMutex
 	fd        int // -1 once the link has closed
 	next, end int64
-	blocks    []block // by address
+	blocks    []*block // by address
 
 	// No block has ever lain outside these addresses, which spares other memory the lock.
 	lowest, highest atomic.Uint64
+
+	hot [2]atomic.Pointer[block] // the last found, which spares a pair of buffers the lock too
 
 	changes atomic.Uint64 // of blocks
 }
@@ -37,6 +39,8 @@ type block struct {
 type extent struct{ offset, size int64 }
 
 func (b *block) address() uint64 { return contract.Address(b.memory) }
+
+func (b *block) has(address uint64) bool { return b != nil && address-b.address() < uint64(b.size) }
 
 func (h *heap) open(fd, self int) {
 	h.fd, h.next = fd, allocBase+int64(self)<<allocShift
@@ -61,14 +65,27 @@ func (h *heap) locate(address uint64, n int) (x extent, start int64, ok bool) {
 	if address >= h.highest.Load() || address < h.lowest.Load() {
 		return x, 0, false
 	}
+	b := h.hot[0].Load()
+	if !b.has(address) {
+		if b = h.hot[1].Load(); !b.has(address) {
+			if b = h.search(address); b == nil {
+				return x, 0, false
+			}
+		}
+	}
+	start = int64(address - b.address())
+	return b.extent, start, start <= b.size-int64(n)
+}
+
+// search returns the block that has an address, or nil.
+func (h *heap) search(address uint64) (b *block) {
 	h.RLock()
-	if at := h.upTo(address); at > 0 {
-		b := &h.blocks[at-1]
-		x, start = b.extent, int64(address-b.address())
-		ok = start <= b.size-int64(n)
+	if at := h.upTo(address); at > 0 && h.blocks[at-1].has(address) {
+		b = h.blocks[at-1]
+		h.hot[1].Store(h.hot[0].Swap(b))
 	}
 	h.RUnlock()
-	return x, start, ok
+	return b
 }
 
 func (h *heap) holds(buf *contract.Buffer) bool {
@@ -80,6 +97,8 @@ func (h *heap) holds(buf *contract.Buffer) bool {
 func (l *Link) Alloc(n int) ([]byte, error) {
 	if limit := machine.Memory(); uint64(n) > limit {
 		return nil, fmt.Errorf("%d bytes are more than the %d of this host", n, limit)
+	} else if int64(n) > longestAlloc {
+		return nil, fmt.Errorf("%d bytes are more than the %d TiB of one allocation", n, longestAlloc>>40)
 	}
 	h := &l.heap
 	h.Lock()
@@ -93,7 +112,7 @@ func (l *Link) Alloc(n int) ([]byte, error) {
 		return nil, err
 	}
 	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // heeded only where the host allows it
-	b := block{memory, extent{h.next, size}}
+	b := &block{memory, extent{h.next, size}}
 	h.next += size
 	h.blocks = slices.Insert(h.blocks, h.upTo(b.address()), b)
 	h.changes.Add(1)
@@ -116,6 +135,8 @@ func (l *Link) Free(buf []byte) error {
 	}
 	memory := h.blocks[at].memory
 	h.blocks = slices.Delete(h.blocks, at, at+1)
+	h.hot[0].Store(nil)
+	h.hot[1].Store(nil)
 	h.changes.Add(1)
 	_ = unix.Madvise(memory, unix.MADV_REMOVE) // frees the pages, though peers map them
 	if err := orphan(memory); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -287,6 +288,46 @@ func TestMappingsAreBoundedButNeverPulledAway(t *testing.T) {
 	links[0].Unmap(1, first)
 	if n := links[0].views.recent.Len() + len(links[0].views.evicted); n != mappings {
 		t.Errorf("%d mappings, want %d", n, mappings)
+	}
+}
+
+func TestAKeyNamesAnyByteOfAnyAllocation(t *testing.T) {
+	for _, offset := range []int64{allocBase, allocBase + maxRanks<<allocShift - longestAlloc} {
+		for _, size := range []int64{keyPage, 1 << 32, longestAlloc} {
+			for _, start := range []int64{0, 1, keyPage - 1, size / 2, size - 1} {
+				key := encodeAlloc(nil, extent{offset, size}, start)
+				if x, at := decodeAlloc(key); len(key) != allocKey || x != (extent{offset, size}) || at != start {
+					t.Errorf("byte %d of %d at %d has the key %x, which names byte %d of %+v", start, size, offset, key, at, x)
+				}
+			}
+		}
+	}
+}
+
+func TestOnlyLiveAllocationsAreFound(t *testing.T) {
+	l, random := open(t, 2)[0], rand.New(rand.NewPCG(1, 2))
+	all, live := make([][]byte, 6), make([]bool, 6)
+	for range 2000 {
+		var err error
+		switch i := random.IntN(len(all)); {
+		case all[i] == nil, !live[i] && random.IntN(4) == 0:
+			all[i], err = l.Alloc(granule)
+			live[i] = true
+		case live[i] && random.IntN(8) == 0:
+			err, live[i] = l.Free(all[i]), false
+		default:
+			at := random.IntN(granule)
+			address := contract.Address(all[i][at:])
+			if _, start, ok := l.heap.locate(address, granule-at); ok != live[i] || ok && start != int64(at) {
+				t.Fatalf("byte %d of an allocation that is live (%t) is found (%t) at %d", at, live[i], ok, start)
+			}
+			if _, _, ok := l.heap.locate(address, granule-at+1); ok {
+				t.Fatal("a buffer that runs past its allocation is found")
+			}
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 

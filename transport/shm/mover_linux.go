@@ -10,25 +10,35 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// A key is an address in its owner's process or, for Alloc memory, the allocation's
-// offset and size and the buffer's start within it. Its length tells which.
+// A key is an address in its owner's process or, for Alloc memory, the buffer's offset in the memfd,
+// then the whole pages of its allocation before it, and those in all. Its length tells which.
+// Either shares a cache line with its cell's flag.
 const (
 	addressKey = 8
-	allocKey   = 24
+	allocKey   = 16
+
+	keyPage      = 4096     // divides every real page
+	longestAlloc = 15 << 40 // its pages fit 32 bits
 )
+
+func encodeAlloc(key []byte, x extent, start int64) []byte {
+	le := binary.LittleEndian
+	return le.AppendUint64(le.AppendUint64(key, uint64(x.offset+start)), uint64(start/keyPage|x.size/keyPage<<32))
+}
 
 func decodeAlloc(key []byte) (x extent, start int64) {
 	le := binary.LittleEndian
-	return extent{int64(le.Uint64(key)), int64(le.Uint64(key[8:]))}, int64(le.Uint64(key[16:]))
+	at := le.Uint64(key)
+	start = int64(le.Uint32(key[8:]))*keyPage + int64(at%keyPage)
+	return extent{int64(at) - start, int64(le.Uint32(key[12:])) * keyPage}, start
 }
 
 // Expose implements contract.Mover.
 func (l *Link) Expose(key []byte, buf contract.Buffer) ([]byte, bool) {
-	le := binary.LittleEndian
 	if x, start, ok := l.heap.locate(buf.Address(), buf.Len); ok {
-		return le.AppendUint64(le.AppendUint64(le.AppendUint64(key, uint64(x.offset)), uint64(x.size)), uint64(start)), true
+		return encodeAlloc(key, x, start), true
 	}
-	return le.AppendUint64(key, buf.Address()), true
+	return binary.LittleEndian.AppendUint64(key, buf.Address()), true
 }
 
 // Conceal implements contract.Mover.
