@@ -7,6 +7,7 @@ import (
 	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // A Send or Recv of a longer message on a quiet rank is run as an errand: it sends the same
@@ -91,7 +92,7 @@ func (e *Engine) showKey(p *peer, buf []byte, label contract.Label, id uint64, n
 func (c *Context) RecvLong(ctx context.Context, buf []byte, typ elem.Type, rank, tag int) (int, error) {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if len(buf) <= p.limits.Eager || p.lane == nil || p.streams(len(buf)) {
+	if len(buf) <= p.limits.Eager || p.lane == nil {
 		return 0, nil
 	}
 	if e.mu.Lock(); e.mayRun(p) && c.takesNext(p) {
@@ -106,21 +107,23 @@ func (c *Context) RecvLong(ctx context.Context, buf []byte, typ elem.Type, rank,
 	return 0, nil
 }
 
-// acceptErrand is acceptOffer for a message that is not streamed.
+// acceptErrand is acceptOffer for an errand.
 func (c *Context) acceptErrand(p *peer, h *contract.Header, key, buf []byte) bool {
 	e, x, dst := c.e, &c.e.errand, contract.Host(buf)
 	mine, rival := e.divide(p, p.Host, key, &dst, h.Flags&flagIdle != 0 && e.transfers.size() == 0, h.Flags&flagIdle != 0)
-	if mine == contract.Streamed {
-		return false
-	}
 	id := e.transfers.nextID()
-	if mine < len(buf) && !e.showKey(p, buf, contract.NewLabel(kindWant, 0, contract.Transfer, 0, id, uint64(mine)), h.ID, len(buf)-mine) {
+	want := contract.NewLabel(kindWant, 0, contract.Transfer, 0, id, uint64(max(mine, 0)))
+	if mine == contract.Streamed {
+		if !p.lane.Post(want, h.ID, uint64(len(buf)), nil) {
+			return false
+		}
+	} else if mine < len(buf) && !e.showKey(p, buf, want, h.ID, len(buf)-mine) {
 		return false
 	}
 	x.id, x.remote = id, h.ID
 	x.contest, x.began = timing(rival)
 	x.begin(c, p, buf, elem.Type(h.Type), int(h.Tag), 0)
-	if mine == 0 {
+	if mine <= 0 {
 		p.lane.Skip()
 	} else {
 		e.moveErrand(key, 0, mine)
@@ -153,6 +156,21 @@ func (e *Engine) moveErrand(key []byte, offset, n int) {
 	}
 	e.postNoted()
 	e.endMove(x.request.transfer, err)
+}
+
+// streamErrand sends the bytes from offset to end as frames. What the link refuses is left to a transfer.
+func (e *Engine) streamErrand(offset, end int) {
+	x := &e.errand
+	p, label := x.peer, contract.NewLabel(kindData, 0, contract.Transfer, 0, x.id, 0)
+	for offset < end {
+		piece := x.buf[offset:min(offset+p.limits.Body, end)]
+		if !p.lane.Post(label, x.remote, uint64(offset), piece) {
+			e.postNoted()
+			e.stream(x.request.transfer, offset, end-offset, 0)
+			return
+		}
+		offset, x.settled = offset+len(piece), x.settled+len(piece)
+	}
 }
 
 // runErrand finishes the errand, and lets go of the lock.
@@ -206,8 +224,20 @@ func (e *Engine) stepErrand() bool {
 	}
 	offset, n := int(h.Type), int(h.Len)
 	switch {
-	case h.ID != x.id || n <= 0 || n > len(x.buf):
+	case h.ID != x.id:
 		return false
+	case h.Kind == kindData && h.Flags == 0 && x.mode&sending == 0 && n >= 0 && n <= len(x.buf)-len(body):
+		vec.Copy(x.buf[n:], body)
+		x.settled += len(body)
+		lane.Skip()
+		return true
+	case n <= 0 || n > len(x.buf):
+		return false
+	case h.Kind == kindWant && h.Flags == 0 && len(body) == 0 && x.mode&sending != 0 && offset >= 0 && offset <= len(x.buf)-n:
+		x.matched, x.remote = true, h.Context
+		lane.Skip()
+		e.streamErrand(offset, offset+n)
+		return true
 	case h.Kind == kindMoved && len(body) == 0:
 		x.matched, x.settled = true, x.settled+n
 		lane.Skip()

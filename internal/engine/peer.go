@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
 )
@@ -19,8 +18,6 @@ type peer struct {
 	listed      bool   // in Engine.backlogged
 
 	claimed *transfer // the receive that the frame on its way from it is landing in
-
-	streamed atomic.Uint64 // the length of its last message that was offered, if that was streamed
 
 	credit int // bytes that we may still send eagerly
 	owed   int // bytes that it may send again, once told

@@ -94,7 +94,7 @@ func (e *Engine) spend(p *peer, n int) {
 func (c *Context) QuickRecv(buf []byte, typ elem.Type, rank, tag int) int {
 	e := c.e
 	p := &e.peers[c.group.members[rank]]
-	if e.queued.Load() != 0 || p.streams(len(buf)) {
+	if e.queued.Load() != 0 {
 		return contract.OtherFrame
 	}
 	if p.lane == nil {
@@ -129,10 +129,6 @@ func (e *Engine) settleCredit() {
 		e.settle()
 	}
 }
-
-// streams reports whether the message for a buffer of n bytes is likely to be streamed. Its
-// receive had better be posted by the time of its offer.
-func (p *peer) streams(n int) bool { return n > p.limits.Eager && uint64(n) == p.streamed.Load() }
 
 // takesNext is awaitsNext for a frame that is to come by p's lane.
 func (c *Context) takesNext(p *peer) bool { return p.lane != nil && c.awaitsNext(p) }

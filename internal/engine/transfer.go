@@ -7,7 +7,6 @@ import (
 	"github.com/gorun/gorun/internal/contest"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/fault"
-	"github.com/gorun/gorun/internal/vec"
 )
 
 // transfer is one side of a message that waits at its sender until it is matched.
@@ -149,7 +148,6 @@ func (t *transfer) expose() uint8 {
 func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 	t := e.newTransfer(r, p, a.len)
 	t.remote, t.matched = a.id, true
-	vec.Publish(&p.streamed, 0)
 	mover, flag := t.mover()
 	switch {
 	case t.size == 0:
@@ -207,7 +205,6 @@ func timing(c *contest.Contest) (*contest.Contest, time.Duration) {
 
 // fetch has a part of the message streamed.
 func (e *Engine) fetch(t *transfer, offset, n int) {
-	vec.Publish(&t.peer.streamed, uint64(t.size))
 	switch r := t.request; {
 	case r.buffer.Space != nil:
 		t.busy++

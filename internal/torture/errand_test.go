@@ -163,6 +163,82 @@ func TestAnErrandSurvivesEveryMishap(t *testing.T) {
 	}))
 }
 
+// crampedLink has a lane that refuses one Post in five, as if the queue were full, and hides one
+// frame in five from a Peek, as if it were late. It counts what befalls a stream.
+type crampedLink struct {
+	contract.Link
+	luck                   *rand.Rand
+	posted, cut, seen, hid atomic.Int64
+}
+
+type crampedLane struct {
+	contract.Lane
+	link *crampedLink
+}
+
+func (l *crampedLink) Lane(peer int) contract.Lane {
+	express, _ := l.Link.(contract.Express)
+	return crampedLane{express.Lane(peer), l}
+}
+
+// allows draws the luck of a frame, and counts it if it is a later piece of a stream.
+func (l *crampedLink) allows(offset uint64, body []byte, yes, no *atomic.Int64) bool {
+	lucky := l.luck.IntN(5) > 0
+	if offset > 0 && len(body) > contract.MaxKey {
+		map[bool]*atomic.Int64{true: yes, false: no}[lucky].Add(1)
+	}
+	return lucky
+}
+
+func (l crampedLane) Post(label contract.Label, id, n uint64, body []byte) bool {
+	return l.link.allows(n, body, &l.link.posted, &l.link.cut) && l.Lane.Post(label, id, n, body)
+}
+
+func (l crampedLane) Peek(spins int) (*contract.Header, []byte) {
+	if h, body := l.Lane.Peek(spins); h != nil && l.link.allows(h.Len, body, &l.link.seen, &l.link.hid) {
+		return h, body
+	}
+	return nil, nil
+}
+
+func TestAStreamedErrandGoesOnAsATransfer(t *testing.T) {
+	if runtime.GOMAXPROCS(0) < 2 {
+		t.Skip("an errand needs a peer that answers at once")
+	}
+	const longest, enough = 64 << 10, 50
+	s, links := settings.Named(t, "shm"), [2]crampedLink{}
+	plan := s.Plan(t, 2)
+	plan.Adjust = func(config *engine.Config) {
+		l, route := &links[config.Rank], &config.Routes[1-config.Rank]
+		mover := &unluckyMover{Mover: route.Host}
+		mover.quarter.Store(contract.Streamed)
+		l.Link, l.luck = route.Link, rand.New(rand.NewPCG(3, uint64(config.Rank)))
+		route.Host, route.Link, config.Routes[config.Rank].Link = mover, l, l
+		config.Pace, config.OfferCap = engine.Alone, 1
+	}
+	s.Run(t, plan, patiently(func(ctx context.Context, world *comm.Comm) (err error) {
+		self, l, script := world.Rank(), &links[world.Rank()], rand.New(rand.NewPCG(1, 2))
+		buf := make([]uint32, longest+1)
+		for turn, done := 0, false; !done && err == nil; turn++ {
+			n, name := longest/8+script.IntN(longest*7/8), script.Uint32()
+			if wipe(buf); self == turn%2 {
+				fill(buf[:n], name)
+			}
+			if err = comm.Barrier(ctx, world); self == turn%2 {
+				err = errors.Join(err, comm.Send(ctx, world, buf[:n], 1-self, 0))
+			} else if status, failure := comm.Recv(ctx, world, buf, 1-self, 0); status.Count != n {
+				err = fmt.Errorf("received %d of %d: %w", status.Count, n, failure)
+			} else {
+				err = errors.Join(err, failure, holds(buf, name, n))
+			}
+			if err == nil {
+				done, err = comm.All(ctx, world, min(l.posted.Load(), l.cut.Load(), l.seen.Load(), l.hid.Load()) >= enough)
+			}
+		}
+		return err
+	}))
+}
+
 func TestAnErrandThatNobodyReceivesIsWithdrawn(t *testing.T) {
 	const length = 10_000
 	s := settings.Named(t, "shm")
