@@ -151,6 +151,7 @@ func Tuned() *Table {
 	case machine.Other:
 		t.movedPart = 128 << 10
 	case machine.Zen5:
+		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.owned, t.firstPiece = 0, 32<<10
 	case machine.Zen3:
 		t.places, t.ahead = 64, 8<<10
