@@ -37,7 +37,7 @@ func (p party) pairwise(ctx context.Context, window int, dst, src func(member in
 	}
 	if s := &p.scratch; window == 1 && min(len(s.sends), len(s.receives)) == len(p.ranks)-1 { // with an empty part there are no turns
 		defer p.forgetMessages()
-		return p.context.Swap(ctx, s.sends, s.receives)
+		return p.context.Swap(ctx, s.sends, s.receives, nil)
 	}
 	return p.exchange(ctx)
 }

@@ -47,14 +47,28 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 	slot := func(member int) []byte { return (*room)[member*(hi-lo):][:hi-lo] }
 	// Long shares go to one member at a time, so that they are read while in the cache.
 	window := min(max(p.Table.inFlight*n/min(call.Unit, p.Table.batch), 1), p.Table.window)
-	err := p.pairwise(ctx, window, slot, func(to int) []byte {
-		lo, hi := bounds(to)
-		return src[lo:hi]
-	})
-	if err != nil {
-		return err
+	part := func(b []byte, member int) []byte {
+		lo, hi := bounds(member)
+		return b[lo:hi]
 	}
 	foldInto := func(result []byte, inputs int) { p.foldInputs(call, result, inputs, src[lo:hi], slot) }
+	if window == 1 && call.Shape == collective.Allreduce && len(part(src, n-1)) > 0 { // the last share is the shortest
+		// The results' receives are posted with the shares'. In place too: no member has a result
+		// before it has all that it overwrites.
+		defer p.forgetMessages()
+		for step := 1; step < n; step++ {
+			p.send(p.at(step), part(src, p.at(step)))
+			p.receive(p.at(-step), slot(p.at(-step)))
+		}
+		for step := 1; step < n; step++ {
+			p.send(p.at(step), dst[lo:hi])
+			p.receive(p.at(-step), part(dst, p.at(-step)))
+		}
+		return p.context.Swap(ctx, p.scratch.sends, p.scratch.receives, func() { foldInto(dst[lo:hi], n) })
+	}
+	if err := p.pairwise(ctx, window, slot, func(to int) []byte { return part(src, to) }); err != nil {
+		return err
+	}
 
 	result := slot(p.self)
 	if call.Shape != collective.ReduceScatter && call.receives(p.self) {
@@ -80,8 +94,7 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 		if !call.receives(p.self) {
 			return nil
 		}
-		lo, hi := bounds(from)
-		return dst[lo:hi]
+		return part(dst, from)
 	}, func(to int) []byte {
 		if !call.receives(to) {
 			return nil

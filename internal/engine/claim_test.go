@@ -88,7 +88,7 @@ func swap(ctx context.Context, t *testing.T, meanwhile func(*awaiting, contract.
 		return Message{Buffer: contract.Host(buf), Type: elem.Bytes, Size: 1, Peer: peer, Tag: 5, Mode: Collective}
 	}
 	a.deliver(func(sink contract.Sink) { meanwhile(a, sink) })
-	return a, a.e.World().Swap(ctx, []Message{with(1, scratchBody), with(2, scratchBody)}, []Message{with(1, make([]byte, 8)), with(2, a.buf)})
+	return a, a.e.World().Swap(ctx, []Message{with(1, scratchBody), with(2, scratchBody)}, []Message{with(1, make([]byte, 8)), with(2, a.buf)}, nil)
 }
 
 func TestASwapHasAPlaceForALaterTurn(t *testing.T) {

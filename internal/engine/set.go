@@ -138,7 +138,8 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 
 // Swap is an Exchange of each send with the receive at its index, one after the other. All the
 // receives are posted first, so that a peer which is a turn ahead has its data land in place.
-func (c *Context) Swap(ctx context.Context, sends, receives []Message) (err error) {
+// If halfway is not nil, it runs after half of the turns, without the lock.
+func (c *Context) Swap(ctx context.Context, sends, receives []Message, halfway func()) (err error) {
 	e := c.e
 	e.lock()
 	posted := e.free.sets.get()
@@ -147,6 +148,11 @@ func (c *Context) Swap(ctx context.Context, sends, receives []Message) (err erro
 	}
 	turns := 0
 	for ; turns < len(sends) && err == nil; turns++ {
+		if halfway != nil && turns == len(sends)/2 {
+			e.unlock()
+			halfway()
+			e.lock()
+		}
 		e.rounds++
 		s := e.free.sets.get()
 		sends[turns].Mode |= swapping
