@@ -31,6 +31,9 @@ type Call struct {
 	// Invalid is what is wrong with the arguments, or nil. The rank still takes part in
 	// the opening, so that the others learn of it.
 	Invalid error
+
+	// quiet says that the rank has yet to wait for a queue whose work cannot touch the buffers.
+	quiet bool
 }
 
 func (c *Call) reduces() bool  { return c.Shape >= collective.Reduce }

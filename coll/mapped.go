@@ -59,6 +59,8 @@ func (g *Group) workMapped(call *Call) (bool, error) {
 		if space := call.space(); space != nil {
 			err = cmp.Or(err, space.Wait())
 		}
+	} else if own < 0 && call.quiet {
+		err = call.space().Wait()
 	}
 	return g.settle(err)
 }

@@ -12,29 +12,37 @@ import (
 // stepOnDevice runs a call in device memory: where it lies if the ranks can map each
 // other's, and otherwise on copies in pinned host memory.
 func (g *Group) stepOnDevice(ctx context.Context, call *Call) error {
-	busy := g.worksAlone(call)
-	if !busy {
+	empty, alone := call.Unit == 0 && call.Dst.Len == 0, len(g.layout.all) == 1 && call.Dst.Len == call.Src.Len
+	direct := !empty && !alone && len(g.layout.hosts) == 1 && g.team != nil && g.Device != nil && !overwritesInput(call)
+
+	// To wait takes microseconds even if there is no work. A rank that did all the work of the last
+	// such call queues this one's behind its own. One with a quiet queue waits while the others work.
+	mayDefer := direct && (call.Src.Space == nil || call.Src.Space == call.space())
+	call.quiet = mayDefer && call.space().Quiet()
+	busy := mayDefer && !call.quiet && g.held.alone && g.held.is(call)
+	waited := !busy && !call.quiet
+	if waited {
 		if err := call.awaitSpaces(); err != nil {
 			return err
 		}
 	}
 	paths := g.context.Paths()
 	switch {
-	case call.Unit == 0 && call.Dst.Len == 0:
+	case empty:
 		call.Dst, call.Src = contract.Buffer{}, contract.Buffer{}
 		return g.stepOnHost(ctx, call)
-	case len(g.layout.all) == 1 && call.Dst.Len == call.Src.Len:
+	case alone:
 		paths.Direct.Add(1)
 		if call.inPlace() || !call.receives(0) {
 			return nil
 		}
 		return cmp.Or(call.space().Copy(call.Dst, call.Src), call.space().Wait())
-	case len(g.layout.hosts) == 1 && g.team != nil && g.Device != nil && !overwritesInput(call):
+	case direct:
 		how, err := g.direct(ctx, call, false, busy)
 		if how != undone {
 			paths.Direct.Add(1)
 		}
-		if how == undone && err == nil && busy {
+		if how == undone && err == nil && !waited {
 			err = call.awaitSpaces()
 		}
 		if how != undone || err != nil {
@@ -57,13 +65,6 @@ func (c *Call) awaitSpaces() error {
 		}
 	}
 	return c.space().Wait()
-}
-
-// worksAlone reports whether this rank did all the work of the last call, and this one is like it
-// and has one queue. Its own earlier work then needs no wait, which takes microseconds even if
-// there is none: the call's work is queued behind it.
-func (g *Group) worksAlone(call *Call) bool {
-	return g.held.alone && g.held.is(call) && (call.Src.Space == nil || call.Src.Space == call.space()) && !overwritesInput(call)
 }
 
 // choosePiece returns how much of the call's unit to stage at a time. A rank in host

@@ -190,9 +190,9 @@ func (t *trial) call() (err error) {
 		}
 		return err
 	case alone:
-		if rank == 0 { // no kernel can start until the other ranks have found their streams idle
+		if rank == 0 {
 			q := t.dsts[0].Space
-			err = errors.Join(q.Wait(), q.Reduce(elem.Float32, elem.Sum, t.dsts, t.srcs), q.Wait())
+			err = errors.Join(q.Reduce(elem.Float32, elem.Sum, t.dsts, t.srcs), q.Wait())
 		}
 		return err
 	case copying:

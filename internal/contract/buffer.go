@@ -85,6 +85,10 @@ type Space interface {
 	// earlier work included. Until then the queue owns the buffers it was given.
 	Wait() error
 
+	// Quiet reports, without asking the driver, that whatever is on the queue cannot touch
+	// any Buffer of this process.
+	Quiet() bool
+
 	// Stage lends n bytes of pinned host memory, until Unstage.
 	Stage(n int) ([]byte, error)
 	Unstage(b []byte)

@@ -158,7 +158,7 @@ func (k *Kernel) Launch(blocks, threads [3]int, shared int, args []Arg) error {
 	if blocks[0] == 0 {
 		return nil
 	}
-	if err := q.context.driver.Launch(q.queue, l.function, &launch); err != nil {
+	if err := q.count(q.context.driver.Launch(q.queue, l.function, &launch)); err != nil {
 		return fmt.Errorf("launching kernel %s on %v: %w", k.name, k.device, err)
 	}
 	return nil

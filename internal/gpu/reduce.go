@@ -66,7 +66,7 @@ func (q *Stream) Reduce(kind elem.Kind, op elem.Op, dsts, srcs []contract.Buffer
 		Args:     r.args[:],
 		Indirect: r.addresses,
 	}
-	if err := q.context.driver.Launch(q.queue, function, &r.launch); err != nil {
+	if err := q.count(q.context.driver.Launch(q.queue, function, &r.launch)); err != nil {
 		return fmt.Errorf("launching %v of %v on %v: %w", op, kind, q.context.device, err)
 	}
 	return nil

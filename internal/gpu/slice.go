@@ -100,6 +100,7 @@ func Wrap[T any](addr uint64, n int) (Slice[T], error) {
 	if t := reflect.TypeFor[T](); addr%uint64(t.Align()) != 0 {
 		return Slice[T]{}, fault.Invalid("%#x is not aligned to %d bytes, as %v needs", addr, t.Align(), t)
 	}
+	disclose()
 	c, err := Locate(addr)
 	if err != nil {
 		return Slice[T]{}, err
@@ -150,11 +151,12 @@ func (m *memory) buffer(q *Stream, addr uint64, size int) (contract.Buffer, erro
 // Len is the number of elements.
 func (s Slice[T]) Len() int { return s.n }
 
-// Address is where s starts, or 0 once it is freed.
+// Address is where s starts, for another library, or 0 once it is freed.
 func (s Slice[T]) Address() uint64 {
 	if s.memory == nil || s.memory.freed.Load() {
 		return 0
 	}
+	disclose()
 	return s.addr
 }
 

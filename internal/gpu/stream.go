@@ -21,6 +21,9 @@ type Stream struct {
 	owned   bool // Close destroys the queue
 	closed  atomic.Bool
 
+	// queued counts what this package has queued, and finished what a wait has seen the end of.
+	queued, finished atomic.Uint64
+
 	// held keeps the host memory of queued copies from the collector.
 	held struct {
 		sync.Mutex
@@ -31,6 +34,16 @@ type Stream struct {
 }
 
 var _ contract.Space = (*Stream)(nil)
+
+// disclosed says that an address or a stream has passed to or from another library. Until then
+// such a library may use the null stream, but knows of nothing that is gorun's.
+var disclosed atomic.Bool
+
+func disclose() {
+	if !disclosed.Load() { // a store each time would pass the line between goroutines
+		disclosed.Store(true)
+	}
+}
 
 // NewStream makes a stream that waits for no other, the default one included.
 func (c *Context) NewStream() (*Stream, error) {
@@ -54,6 +67,7 @@ func (d *Device) WrapStream(handle uintptr) (*Stream, error) {
 	if handle == 0 {
 		return primary.stream, nil
 	}
+	disclose()
 	for _, c := range d.Contexts() {
 		if err = c.driver.CheckQueue(driver.Queue(handle)); err == nil {
 			return &Stream{context: c, queue: driver.Queue(handle)}, nil
@@ -66,7 +80,21 @@ func (d *Device) WrapStream(handle uintptr) (*Stream, error) {
 func (q *Stream) Context() *Context { return q.context }
 
 // Handle returns the hipStream_t, CUstream or cl_command_queue.
-func (q *Stream) Handle() uintptr { return uintptr(q.queue) }
+func (q *Stream) Handle() uintptr {
+	disclose()
+	return uintptr(q.queue)
+}
+
+// Quiet implements contract.Space.
+func (q *Stream) Quiet() bool {
+	return q.check() == nil && q.finished.Load() == q.queued.Load() && !disclosed.Load()
+}
+
+// count takes the driver's answer to a call that queues work. One that failed may have queued some.
+func (q *Stream) count(err error) error {
+	q.queued.Add(1)
+	return err
+}
 
 func (q *Stream) check() error {
 	switch {
@@ -94,9 +122,11 @@ func (q *Stream) wait() error {
 	held.Lock()
 	before, end := len(held.memory), held.dropped+len(held.memory)
 	held.Unlock()
+	queued := q.queued.Load()
 	if err := q.context.driver.Wait(q.queue); err != nil {
 		return fmt.Errorf("waiting for %v: %w", q.context.device, err)
 	}
+	q.finished.Store(queued) // if that undoes a later wait's, the stream only seems busy
 	if before > 0 {
 		held.Lock()
 		if n := end - held.dropped; n > 0 {
@@ -150,7 +180,7 @@ func (q *Stream) Copy(dst, src contract.Buffer) error {
 	case q.reach(dst) != nil || q.reach(src) != nil:
 		return q.bounce(dst, src)
 	}
-	if err := q.context.driver.Copy(q.queue, dst.Address(), src.Address(), src.Len); err != nil {
+	if err := q.count(q.context.driver.Copy(q.queue, dst.Address(), src.Address(), src.Len)); err != nil {
 		return fmt.Errorf("copying %d bytes on %v: %w", src.Len, q.context.device, err)
 	}
 	if dst.Plain() {

@@ -3,9 +3,11 @@ package gpu
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"testing"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/fault"
 )
 
@@ -89,4 +91,53 @@ func TestStageIsPooled(t *testing.T) {
 	if p := &c.stages; len(p.lent) != 0 || p.idleBytes > idleStages {
 		t.Errorf("%d buffers still lent, %d bytes idle", len(p.lent), p.idleBytes)
 	}
+}
+
+func TestAStreamIsQuietOnlyAfterAWait(t *testing.T) {
+	c := primary(t)
+	q := c.stream
+	s, err := Alloc[int32](c.device, 4)
+	must(t, err)
+	b, err := BufferOf(s)
+	must(t, err)
+	works := map[string]func() error{
+		"a copy":          func() error { return q.Copy(b.Slice(0, 8), b.Slice(8, 16)) },
+		"a fill of bytes": func() error { return s.Fill(0) },
+		"a fill of words": func() error { return s.Fill(1) },
+		"a reduction":     func() error { return q.Reduce(elem.Int32, elem.Sum, []contract.Buffer{b}, []contract.Buffer{b, b}) },
+	}
+	source := `extern "C" __global__ void idle(int *x) {}`
+	if c.device.Driver() == "opencl" {
+		source = `__kernel void idle(__global int *x) {}`
+	}
+	if os.Getenv("GORUN_NVRTC_LIBRARY") != "none" {
+		k, err := Compile(c.device, source, "idle", nil)
+		must(t, err)
+		defer func() { must(t, k.Close()) }()
+		works["a kernel"] = func() error { return k.Launch([3]int{1}, [3]int{1}, 0, []Arg{SliceArg(s)}) }
+	}
+	disclosed.Store(false)
+	for name, work := range works {
+		if must(t, work()); q.Quiet() {
+			t.Errorf("quiet with %s queued", name)
+		}
+		if must(t, q.Wait()); !q.Quiet() {
+			t.Errorf("not quiet once %s is over", name)
+		}
+	}
+	other, err := c.NewStream()
+	must(t, err)
+	for name, tell := range map[string]func(){
+		"Address":    func() { s.Address() },
+		"Handle":     func() { q.Handle() },
+		"Wrap":       func() { _, _ = Wrap[int32](b.Addr, 4) },
+		"WrapStream": func() { _, _ = c.device.WrapStream(uintptr(other.queue)) },
+	} {
+		disclosed.Store(false)
+		if tell(); q.Quiet() {
+			t.Errorf("quiet after %s, though another library may be at work", name)
+		}
+	}
+	must(t, other.Close())
+	must(t, s.Free())
 }

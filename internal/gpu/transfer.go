@@ -100,7 +100,7 @@ func (q *Stream) fill(b contract.Buffer, pattern []byte) error {
 	default:
 		return q.spread(b, pattern)
 	}
-	if err != nil {
+	if q.count(err) != nil {
 		return fmt.Errorf("filling %d bytes on %v: %w", b.Len, q.context.device, err)
 	}
 	return nil
@@ -133,7 +133,7 @@ func (s Slice[T]) Map(use func(host []T)) (err error) {
 	if err != nil {
 		return fmt.Errorf("mapping memory of %v for the host: %w", q.context.device, err)
 	}
-	defer func() { err = firstError(q.context.driver.Unmap(q.queue, b.Addr), q.wait()) }()
+	defer func() { err = firstError(q.count(q.context.driver.Unmap(q.queue, b.Addr)), q.wait()) }()
 	use(elem.FromBytes[T](host))
 	return nil
 }

@@ -57,6 +57,7 @@ func TestMain(m *testing.M) {
 
 func (p plan) run(ctx context.Context, world *comm.Comm) error {
 	r := newRank(ctx, world, p)
+	rests(r)
 	for _, r.where = range []placement{onHost, onDevice, mixed} {
 		messages(r)
 		collectives(r)

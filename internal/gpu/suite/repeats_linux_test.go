@@ -34,3 +34,25 @@ func repeats(r *rank) {
 	}
 	ok(errors.Join(buffers[0].Free(), buffers[1].Free()))
 }
+
+// rests makes calls on streams that are idle, but now and then for the last rank's. It comes before
+// any address or handle is given out. In its second half that rank queues as another library would.
+func rests(r *rank) {
+	const n, calls = 1000, 12
+	q, both := r.streams[1], must(device.Alloc[int32](r.gpu, 2*n))
+	dst, src, got := both.Slice(0, n).On(q), both.Slice(n, 2*n).On(q), make([]int32, n)
+	for call := range int32(calls) {
+		r.begin("call %d on streams at rest", call)
+		input := src
+		if call >= calls/2 {
+			input = src.On(must(r.gpu.WrapStream(q.Handle())))
+		}
+		if ok(input.Fill(100*call + int32(r.me))); call%3 != 2 || r.me != r.size-1 {
+			ok(q.Wait())
+		}
+		r.ok(comm.AllreduceDevice(r.ctx, r.c, dst, src, comm.Sum))
+		ok(dst.On(r.streams[2]).CopyTo(got))
+		same(r, got, slices.Repeat([]int32{100*call*int32(r.size) + int32(r.size*(r.size-1)/2)}, n))
+	}
+	ok(both.Free())
+}
