@@ -154,6 +154,7 @@ func Tuned() *Table {
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.owned, t.firstPiece = 0, 32<<10
 	case machine.Zen3:
+		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.places, t.ahead = 64, 8<<10
 	}
 	return t
