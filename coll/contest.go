@@ -23,7 +23,7 @@ type class struct {
 type entrant struct {
 	*contest.Contest // nil if there is none
 	class            class
-	stints           []stint // of this heat
+	stints           []stint // of this batch
 }
 
 // stint is when a call began and ended on a rank, by the host's clock.
@@ -52,7 +52,7 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 	case !e.Timed():
 		e.Pass()
 	default:
-		if e.stints = append(e.stints, stint{began, time.Now().UnixNano(), int64(call.Unit)}); len(e.stints) == contest.Heat {
+		if e.stints = append(e.stints, stint{began, time.Now().UnixNano(), int64(call.Unit)}); len(e.stints) == e.Batch() {
 			return g.pool(e)
 		}
 	}
@@ -102,7 +102,7 @@ func (g *Group) newContest(c class) *contest.Contest {
 	return contest.New(moves, lap, lap)
 }
 
-// pool ends a heat. A call took from its last rank's start to its last rank's end, which leaves
+// pool ends a batch. A call took from its last rank's start to its last rank's end, which leaves
 // out the wait for a rank that came late.
 func (g *Group) pool(e *entrant) error {
 	stintsOf := func(note []byte) []stint { return elem.FromBytes[stint](note[thirdLine:])[:contest.Heat] }

@@ -9,6 +9,7 @@ package contest
 
 import (
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -29,6 +30,10 @@ const (
 	firstPeriod, lastPeriod = 8, 128
 	mostLoss                = 16
 
+	// A call of longCall owes little to the caches or to an interruption. So a challenger that is
+	// behind by upset loses with its second.
+	longCall = 500 * time.Microsecond
+
 	// warmLoss is the most by which a challenger may have lost to be given its warm calls again.
 	warmLoss = 0.5
 )
@@ -40,6 +45,7 @@ type Contest struct {
 	Kernel bool
 
 	challenged bool // that way is not the holder
+	hasty      int  // the timed calls after which this challenge may be lost, or 0 if it takes a heat
 	rest       int  // calls until the next heat
 	cold, warm int  // calls that shared memory makes before its first heat, and before later challenges
 	due        int  // calls until the next challenge
@@ -70,26 +76,38 @@ func (c *Contest) Timed() bool { return c.rest == 0 }
 // Pass counts a call that was not timed.
 func (c *Contest) Pass() { c.rest-- }
 
-// Note takes the time of a call. Nothing that c says changes before a Heat of them.
+// Batch returns for how many calls of Note nothing that c says will change, up to Heat.
+func (c *Contest) Batch() int {
+	if c.timed < c.hasty {
+		return c.hasty - c.timed
+	}
+	return Heat - c.timed
+}
+
+// Note takes the time of a call.
 func (c *Contest) Note(took time.Duration, length int) {
 	c.heat[c.timed] = float64(max(took, 1)) / float64(length)
-	if c.timed++; c.timed < Heat {
+	c.timed++
+	cost := slices.Min(c.heat[:c.timed])
+	if c.timed == Heat {
+		cost = max(min(c.heat[1], c.heat[2]), min(max(c.heat[1], c.heat[2]), c.heat[3]))
+	} else if c.timed != c.hasty || cost <= c.latest*upset {
 		return
 	}
-	c.timed = 0
-	cost := max(min(c.heat[1], c.heat[2]), min(max(c.heat[1], c.heat[2]), c.heat[3]))
-	if c.challenged {
+	if c.timed, c.hasty = 0, 0; c.challenged {
 		c.judge(cost)
 	} else if c.latest, c.due = cost, c.due-Heat; c.due <= 0 || cost > max(c.holder*upset, c.rival) {
-		c.challenge()
+		c.challenge(length)
 		return
 	}
 	c.rest = min(int(float64(watch)/(c.latest*float64(length))), c.due)
 	c.due -= c.rest
 }
 
-func (c *Contest) challenge() {
-	c.rest, c.cold = max(c.lead(), c.cold), 0
+func (c *Contest) challenge(length int) {
+	if c.rest, c.cold = max(c.lead(), c.cold), 0; c.latest*float64(length) >= float64(longCall) {
+		c.hasty = max(2-c.rest, 1)
+	}
 	c.Kernel, c.challenged = !c.Kernel, true
 }
 

@@ -127,17 +127,32 @@ func TestInterruptionsDoNotDecide(t *testing.T) {
 	}
 }
 
-// Ranks pool their times only after a heat, and rely on this.
-func TestNothingChangesWithinAHeat(t *testing.T) {
+func TestALongChallengeThatIsClearlyLostEndsEarly(t *testing.T) {
+	const us = time.Microsecond
+	for _, c := range []struct {
+		kernel, shared time.Duration
+		want           int
+	}{{3000 * us, 2000 * us, 2}, {2200 * us, 2000 * us, 1 + Heat}, {30 * us, 20 * us, 1 + Heat}} {
+		if _, byKernel := play(New(false, 1, 1), 20, steady(c.kernel, c.shared)); byKernel != c.want {
+			t.Errorf("%v against %v: the kernel's challenge took %d calls, not %d", c.kernel, c.shared, byKernel, c.want)
+		}
+	}
+}
+
+// Ranks pool their times only after a batch, and rely on this.
+func TestNothingChangesWithinABatch(t *testing.T) {
 	random, c := rand.New(rand.NewPCG(3, 4)), New(true, 3, 3)
 	for range 10_000 {
 		for !c.Timed() {
 			c.Pass()
 		}
 		way := c.Kernel
-		for call := range Heat {
+		if c.Batch() < 1 || c.Batch() > Heat {
+			t.Fatalf("a batch of %d: %+v", c.Batch(), c)
+		}
+		for call := range c.Batch() {
 			if !c.Timed() || c.Kernel != way {
-				t.Fatalf("before call %d of a heat: %+v", call, c)
+				t.Fatalf("before call %d of a batch: %+v", call, c)
 			}
 			c.Note(time.Duration(random.Int64N(1<<random.IntN(40)))-1, length) // a clock may be set back
 		}
