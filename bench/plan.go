@@ -34,12 +34,13 @@ const (
 	groupCopy    = "copy"
 	groupCrowded = "crowded"
 	groupMemory  = "memory"
+	groupRate    = "rate"
 	groupStart   = "start"
 	groupTCP     = "tcp"
 )
 
 func groupNames() []string {
-	return slices.Concat([]string{"pingpong", "rate", "barrier"}, collectives,
+	return slices.Concat([]string{"pingpong", groupRate, "barrier"}, collectives,
 		[]string{groupCopy, "isend", "overlap", "tail", "idle", "allocs", groupTCP, groupCrowded, groupStart, groupMemory})
 }
 
@@ -74,7 +75,7 @@ func plan(o *options, cpus int) []*launch {
 	p.sweep("pingpong", 2)
 	for _, size := range p.sizesOr(8, kib) {
 		if size <= rateUpToBytes {
-			p.add("rate", 2, "rate", loop.Time, size)
+			p.add(groupRate, 2, "rate", loop.Time, size)
 		}
 	}
 	for _, n := range ranks {
@@ -201,7 +202,7 @@ func (r row) target() float64 {
 		return 10
 	case r.Group == groupTCP && r.Op == "allreduce" && r.Bytes == mib:
 		return 1.3
-	case r.Group == groupTCP && r.Op == "pingpong", r.Group == "rate":
+	case r.Group == groupTCP && r.Op == "pingpong", r.Group == groupRate:
 		return 1
 	}
 	return 0

@@ -52,10 +52,10 @@ func (res *results) method() string {
 	fmt.Fprintf(&b, "`%s` on %s: %s.\n\n", res.Command, res.Date, m)
 	fmt.Fprintf(&b, `- Times are microseconds, from the first rank's start to the last rank's end; ping-pong is one way.
   Each is the median of up to %d alternating rounds, and a round is the median of %v of calls, three at least, after a warm-up.
-  A contestant skips rounds, evenly, to spend about %v on a row at most (ten times that for start-up, tails, crowded ranks and duels). Every result is checked.
+  A contestant skips rounds, evenly, to spend about %v on a row at most (ten times that for start-up, the message rate, tails, crowded ranks and duels). Every result is checked.
 - Bcast, reduce and rewritten input are timed call by call, with a barrier between calls and an agreed instant to start. Other calls run back to back.
 - Data is float32, summed. A size is that of the longer buffer, with at least one element a rank. "copy" is every rank copying that much at once in its own memory.
-- A ratio is the fastest peer's value over gorun's (with no peer, the first contestant's over the others'), and * marks a missed target. The bare loops' ratio follows that in brackets, and † stands for * where gorun takes at most %d%% longer than they do. But for start-up, that is from a duel, in which the two take turns in one job. Alloc rows are set against the peers' ordinary memory.
+- A ratio is the fastest peer's value over gorun's (with no peer, the first contestant's over the others'), as the median over neighbouring rounds, and * marks a missed target. The bare loops' ratio follows that in brackets, and † stands for * where gorun takes at most %d%% longer than they do. But for start-up, that is from a duel, in which the two take turns in one job. Alloc rows are set against the peers' ordinary memory.
 - Ordinary buffers are each language's heap, with no advice to the kernel. Transparent huge pages: %s; for shared memory: %s.
 `, res.Rounds, res.RowTime, res.Patience, nearPercent, m.HugePages, m.SharedHugePages)
 	for _, c := range res.Contestants {

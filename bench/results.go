@@ -24,14 +24,6 @@ type results struct {
 	Records     []*record
 }
 
-// record is one contestant's values for one row, one a round.
-type record struct {
-	Contestant string
-	Row        row
-	Values     []float64
-	Failure    string `json:",omitzero"`
-}
-
 func (res *results) save(path string) error {
 	text, err := json.Marshal(res)
 	if err != nil {
@@ -77,19 +69,14 @@ func (res *results) open(c *contestant, r row) *record {
 	return rec
 }
 
-// median is NaN for a record without values, as is whatever is computed from it.
-func (rec *record) median() float64 {
-	if rec == nil || len(rec.Values) == 0 || rec.Row.Metric == loop.Bare && rec.Values[0] == 0 {
-		return math.NaN()
-	}
-	sorted, n := slices.Sorted(slices.Values(rec.Values)), len(rec.Values)
-	return (sorted[(n-1)/2] + sorted[n/2]) / 2
+func (res *results) least(contestants []*contestant, r row) float64 {
+	return res.leastOf(contestants, r, (*record).median)
 }
 
-func (res *results) least(contestants []*contestant, r row) float64 {
+func (res *results) leastOf(contestants []*contestant, r row, value func(*record) float64) float64 {
 	least := math.NaN()
 	for _, c := range contestants {
-		if v := res.find(c, r).median(); v < least || math.IsNaN(least) {
+		if v := value(res.find(c, r)); v < least || math.IsNaN(least) {
 			least = v
 		}
 	}
@@ -131,7 +118,7 @@ func (res *results) ratio(c *contestant, r row) float64 {
 	if _, absolute := r.ceiling(); absolute || r.Op == "compute" || rec == nil || rec.Failure != "" {
 		return math.NaN()
 	}
-	return res.least(rivals, r) / rec.median()
+	return res.leastOf(rivals, r, func(rival *record) float64 { return rival.over(rec) })
 }
 
 // copyTime is how long all of r's ranks take to copy its bytes, each in its own memory.

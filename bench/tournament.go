@@ -75,7 +75,7 @@ func (t *tournament) turn(ctx context.Context, c *contestant, l *launch, round i
 		err := j.run(ctx, t.cutoff*time.Duration(cutoffs))
 		for i, got := range j.readings {
 			rec := t.results.open(c, rows[i])
-			rec.Values = append(rec.Values, got.value)
+			rec.Values, rec.Rounds = append(rec.Values, got.value), append(rec.Rounds, round)
 			if l.group == groupCrowded { // starting so many ranks costs more than their rows
 				got.took = time.Since(began)
 			}
@@ -118,7 +118,7 @@ func (t *tournament) sitsOut(rec *record, round int) bool {
 		return false
 	case rec.Failure != "", rec.Row.Group == groupMemory: // memory hardly varies, and its jobs are the slowest to start
 		return true
-	case rec.Row.Group == groupStart, rec.Row.Metric == loop.Duel, rec.Row.Budget > t.rowTime:
+	case rec.Row.Group == groupStart, rec.Row.Group == groupRate, rec.Row.Metric == loop.Duel, rec.Row.Budget > t.rowTime:
 		allowed = longRow * t.patience
 	}
 	return t.spent[rec] >= allowed*time.Duration(round+1)/time.Duration(t.rounds)
