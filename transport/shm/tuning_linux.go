@@ -22,7 +22,7 @@ var uncachedCopy = [...]int{
 
 // answerEarly says that a cache line takes as long to come back from its poller as a program
 // takes from a receive to its next send. Elsewhere the poller would have it again by then.
-var answerEarly = machine.Processor() == machine.Intel || machine.Processor() == machine.Zen5
+var answerEarly = machine.Processor() != machine.Skylake && machine.Processor() != machine.Other
 
 // ownAhead is how many cells ahead a sender starts to take a cache line over, so that a run of
 // messages does not wait for each in turn. On Intel's newer processors the receiver's own
