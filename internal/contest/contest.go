@@ -3,8 +3,8 @@
 // the kernel, the distance between the cores, which a virtual machine changes, and on whose
 // cache the program leaves its data in.
 //
-// One way holds the title, and is timed now and then. The other challenges it when it seems
-// to have fallen behind, and otherwise so seldom that this costs under 1%.
+// One way holds the title, and is timed now and then. The other challenges it when its
+// time changes, and otherwise so seldom that this costs under 1%.
 package contest
 
 import (
@@ -19,7 +19,8 @@ const Heat = 4
 
 const (
 	// margin is by how much a way must be slower to lose its title. One that has become slower
-	// by upset, and than its rival last was, is challenged early.
+	// by upset, and than its rival last was, is challenged early. So is one that has become faster
+	// by as much, since cores that have moved closer help shared memory most.
 	margin, upset = 1.05, 1.2
 
 	// watch is how long the holder goes untimed, so that timing short calls costs little.
@@ -96,7 +97,7 @@ func (c *Contest) Note(took time.Duration, length int) {
 	}
 	if c.timed, c.hasty = 0, 0; c.challenged {
 		c.judge(cost)
-	} else if c.latest, c.due = cost, c.due-Heat; c.due <= 0 || cost > max(c.holder*upset, c.rival) {
+	} else if c.latest, c.due = cost, c.due-Heat; c.due <= 0 || cost > max(c.holder*upset, c.rival) || cost*upset < c.holder {
 		c.challenge(length)
 		return
 	}

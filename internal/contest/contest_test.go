@@ -64,6 +64,31 @@ func TestAHolderThatFallsBehindIsSoonReplaced(t *testing.T) {
 	}
 }
 
+func TestAChangeThatHelpsBothWaysIsFollowed(t *testing.T) {
+	const us = time.Microsecond
+	for before := 10_000; before < 10_100; before++ {
+		c := New(true, 16, 16)
+		play(c, before, steady(70*us, 130*us))
+		if _, byKernel := play(c, 100, steady(52*us, 36*us)); byKernel > 4*Heat {
+			t.Fatalf("after %d calls, the kernel made %d more once it was slower", before, byKernel)
+		}
+	}
+}
+
+func TestAnUnsteadyMachineCausesFewChallenges(t *testing.T) {
+	const calls, us = 200_000, time.Microsecond
+	random, load := rand.New(rand.NewPCG(5, 6)), 1.0
+	_, byKernel := play(New(false, 16, 16), calls, func(kernel bool) time.Duration {
+		if random.IntN(50) == 0 {
+			load = 1 + random.Float64()/2
+		}
+		return time.Duration(load * float64(steady(80*us, 50*us)(kernel)))
+	})
+	if byKernel > calls*2/100 {
+		t.Errorf("the slower way made %d of %d calls", byKernel, calls)
+	}
+}
+
 func TestARivalThatImprovesIsFoundOut(t *testing.T) {
 	const us = time.Microsecond
 	c := New(false, 16, 16)
