@@ -55,22 +55,16 @@ func TestTheFasterWayWinsAndChallengesCostLittle(t *testing.T) {
 
 func TestAHolderThatFallsBehindIsSoonReplaced(t *testing.T) {
 	const us = time.Microsecond
-	for before := 10_000; before < 10_100; before++ {
-		c := New(true, 16, 16)
-		play(c, before, steady(50*us, 70*us))
-		if _, byKernel := play(c, 100, steady(90*us, 70*us)); byKernel > 4*Heat {
-			t.Fatalf("after %d calls, the kernel made %d more once it was slower", before, byKernel)
-		}
-	}
-}
-
-func TestAChangeThatHelpsBothWaysIsFollowed(t *testing.T) {
-	const us = time.Microsecond
-	for before := 10_000; before < 10_100; before++ {
-		c := New(true, 16, 16)
-		play(c, before, steady(70*us, 130*us))
-		if _, byKernel := play(c, 100, steady(52*us, 36*us)); byKernel > 4*Heat {
-			t.Fatalf("after %d calls, the kernel made %d more once it was slower", before, byKernel)
+	for change, costs := range map[string][2]func(bool) time.Duration{
+		"it slows":                 {steady(50*us, 70*us), steady(90*us, 70*us)},
+		"the other way gains more": {steady(70*us, 130*us), steady(52*us, 36*us)},
+	} {
+		for before := 10_000; before < 10_100; before++ {
+			c := New(true, 16, 16)
+			play(c, before, costs[0])
+			if _, byKernel := play(c, 100, costs[1]); byKernel > 4*Heat {
+				t.Fatalf("%s after %d calls: the kernel made %d more once it was slower", change, before, byKernel)
+			}
 		}
 	}
 }
