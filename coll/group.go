@@ -79,7 +79,8 @@ type Group struct {
 	entered  *entrant // the last one used
 	held     held
 	noted    [2]int // how much a quick call last showed in each note
-	cursors  [2]int // where the last step in each half of scratch memory ended
+	cursors  [2]int // where the next step in each half of scratch memory may start
+	prepared int    // the half that was to come when a stage last prepared
 	notes    notes  // instead, without shared memory
 	record   []byte // a verdict and the data that rides with it, twice
 	scratch  struct {

@@ -22,9 +22,9 @@ func (s *stage) plan(call *Call) {
 	if s.chooseTrays(call); s.start >= 0 {
 		return
 	}
-	const page = 4096 // no processor fetches ahead into the next
+	const page = 4096 // most processors do not fetch ahead into the next
 	s.span = (s.span + page - 1) &^ (page - 1)
-	if s.lap = min(s.Table.places*s.span, len(s.team.Scratch())); s.pieces() > 1 || n > fewRanks {
+	if s.lap = min(s.Table.places*(s.span+s.Table.gap), len(s.team.Scratch())); s.pieces() > 1 || n > fewRanks {
 		s.lap = min(s.lap, s.Table.lap/n)
 	}
 }
@@ -55,20 +55,22 @@ func (s *stage) advance(step int) {
 		s.others, s.at = s.team.Notes(), s.start
 		return
 	}
-	s.cursors[1-s.team.Half()] = s.next + s.span
+	s.cursors[1-s.team.Half()] = s.next + s.span + s.Table.gap
 	s.others, s.at = s.team.Scratches(), s.next
 	s.begin()
 }
 
 // prepare has a rank that is done while the others still read get ready for a like call.
-// The meetings in between decide which half that will use.
+// The meetings in between decide which half that will use: it expects as many as before this one.
 func (s *stage) prepare() {
 	if s.start >= 0 || s.receives || s.trays {
 		return
 	}
-	n := min(s.span, s.Table.owned)
-	vec.Own(s.own[:n])
-	if at := s.placeIn(1 - s.team.Half()); at != s.at {
+	n, half := min(s.span, s.Table.owned), s.team.Half()
+	between := half - s.prepared - s.steps
+	if s.prepared = half; between&1 == 0 {
+		vec.Own(s.own[:n])
+	} else if at := s.placeIn(1 - half); at != s.at {
 		vec.Own(s.others[s.local.self][at:][:n])
 	}
 }

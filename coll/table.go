@@ -32,6 +32,10 @@ type Table struct {
 	// of several pieces, or on more than fewRanks, those of all ranks add up to no more than lap.
 	places, lap int
 
+	// gap lies between two places, where a reader's processor fetches ahead across pages. It would
+	// otherwise take the next place's first lines from their writer.
+	gap int
+
 	// trayRanks is the most ranks that hand their pieces over in trays, where each has one reader.
 	// Up to returnRanks hand an Allreduce's results back in them too, which is a store for each.
 	trayRanks, returnRanks int
@@ -155,7 +159,7 @@ func Tuned() *Table {
 		t.owned, t.firstPiece = 0, 32<<10
 	case machine.Zen3:
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
-		t.places, t.ahead = 64, 8<<10
+		t.places, t.gap, t.ahead = 64, 4<<10, 8<<10
 	}
 	return t
 }
@@ -163,7 +167,7 @@ func Tuned() *Table {
 // Shrunk returns a table with which a few kilobytes meet every algorithm.
 func Shrunk() *Table {
 	return &Table{
-		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, owned: 128,
+		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, gap: 64, owned: 128,
 		trayRanks: 5, returnRanks: 3, taking: true,
 		mapped: 128, movedPart: 256, movedShare: 128, contested: 16,
 		longestPart: 16 << 10, longestSwap: 8 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
