@@ -26,20 +26,30 @@ func (p party) alltoall(ctx context.Context, call *Call) error {
 // pairwise sends each other member a part and receives one from it, a window of
 // members at a time.
 func (p party) pairwise(ctx context.Context, window int, dst, src func(member int) []byte) error {
-	for step := 1; step < len(p.ranks); step++ {
-		p.send(p.at(step), src(p.at(step)))
-		p.receive(p.at(-step), dst(p.at(-step)))
-		if window > 1 && step%window == 0 {
-			if err := p.exchange(ctx); err != nil {
-				return err
-			}
+	n := len(p.ranks)
+	if window == 1 {
+		p.addTurns(1, n, dst, src)
+		if min(len(p.scratch.sends), len(p.scratch.receives)) < n-1 { // with an empty part there are no turns
+			return p.exchange(ctx)
+		}
+		return p.swap(ctx, nil)
+	}
+	for first := 1; first < n; first += window {
+		p.addTurns(first, min(first+window, n), dst, src)
+		if err := p.exchange(ctx); err != nil {
+			return err
 		}
 	}
-	if s := &p.scratch; window == 1 && min(len(s.sends), len(s.receives)) == len(p.ranks)-1 { // with an empty part there are no turns
-		defer p.forgetMessages()
-		return p.context.Swap(ctx, s.sends, s.receives, nil)
+	return nil
+}
+
+// addTurns adds, for each step from first up to end, a send to the member that many places on and a
+// receive from the one as many back.
+func (p party) addTurns(first, end int, dst, src func(member int) []byte) {
+	for step := first; step < end; step++ {
+		p.send(p.at(step), src(p.at(step)))
+		p.receive(p.at(-step), dst(p.at(-step)))
 	}
-	return p.exchange(ctx)
 }
 
 // relayAll is Bruck's algorithm. A part that has to go i places on makes one hop for

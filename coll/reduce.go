@@ -51,22 +51,16 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 		lo, hi := bounds(member)
 		return b[lo:hi]
 	}
+	shareFor := func(to int) []byte { return part(src, to) }
 	foldInto := func(result []byte, inputs int) { p.foldInputs(call, result, inputs, src[lo:hi], slot) }
-	if window == 1 && call.Shape == collective.Allreduce && len(part(src, n-1)) > 0 { // the last share is the shortest
+	if window == 1 && call.Shape == collective.Allreduce && len(shareFor(n-1)) > 0 { // the last share is the shortest
 		// The results' receives are posted with the shares'. In place too: no member has a result
 		// before it has all that it overwrites.
-		defer p.forgetMessages()
-		for step := 1; step < n; step++ {
-			p.send(p.at(step), part(src, p.at(step)))
-			p.receive(p.at(-step), slot(p.at(-step)))
-		}
-		for step := 1; step < n; step++ {
-			p.send(p.at(step), dst[lo:hi])
-			p.receive(p.at(-step), part(dst, p.at(-step)))
-		}
-		return p.context.Swap(ctx, p.scratch.sends, p.scratch.receives, func() { foldInto(dst[lo:hi], n) })
+		p.addTurns(1, n, slot, shareFor)
+		p.addTurns(1, n, func(from int) []byte { return part(dst, from) }, func(int) []byte { return dst[lo:hi] })
+		return p.swap(ctx, func() { foldInto(dst[lo:hi], n) })
 	}
-	if err := p.pairwise(ctx, window, slot, func(to int) []byte { return part(src, to) }); err != nil {
+	if err := p.pairwise(ctx, window, slot, shareFor); err != nil {
 		return err
 	}
 
