@@ -89,13 +89,19 @@ func (c *Contest) Batch() int {
 func (c *Contest) Note(took time.Duration, length int) {
 	c.heat[c.timed] = float64(max(took, 1)) / float64(length)
 	c.timed++
-	cost := slices.Min(c.heat[:c.timed])
-	if c.timed == Heat {
+	var cost float64
+	switch c.timed {
+	case Heat:
 		cost = max(min(c.heat[1], c.heat[2]), min(max(c.heat[1], c.heat[2]), c.heat[3]))
-	} else if c.timed != c.hasty || cost <= c.latest*upset {
+	case c.hasty:
+		if cost = slices.Min(c.heat[:c.timed]); cost <= c.latest*upset {
+			return
+		}
+	default:
 		return
 	}
-	if c.timed, c.hasty = 0, 0; c.challenged {
+	c.timed, c.hasty = 0, 0
+	if c.challenged {
 		c.judge(cost)
 	} else if c.latest, c.due = cost, c.due-Heat; c.due <= 0 || cost > max(c.holder*upset, c.rival) || cost*upset < c.holder {
 		c.challenge(length)
@@ -106,7 +112,8 @@ func (c *Contest) Note(took time.Duration, length int) {
 }
 
 func (c *Contest) challenge(length int) {
-	if c.rest, c.cold = max(c.lead(), c.cold), 0; c.latest*float64(length) >= float64(longCall) {
+	c.rest, c.cold = max(c.lead(), c.cold), 0
+	if c.latest*float64(length) >= float64(longCall) {
 		c.hasty = max(2-c.rest, 1)
 	}
 	c.Kernel, c.challenged = !c.Kernel, true

@@ -36,7 +36,7 @@ func repeats(r *rank) {
 }
 
 // rests makes calls on streams that are idle, but now and then for the last rank's. It comes before
-// any address or handle is given out. In its second half that rank queues as another library would.
+// any address or handle is given out. In its second half every rank queues as another library would.
 func rests(r *rank) {
 	const n, calls = 1000, 12
 	q, both := r.streams[1], must(device.Alloc[int32](r.gpu, 2*n))
