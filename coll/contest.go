@@ -34,12 +34,10 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 	if call.Unit < g.Table.mapped {
 		return g.staged(ctx, call)
 	}
-	e, began := g.entrant(call), int64(0)
-	if e.Contest != nil && e.Timed() {
-		began = time.Now().UnixNano()
-	}
+	e := g.entrant(call.Shape, call.Unit)
+	began := e.begin()
 	how, err := undone, error(nil)
-	if moves := e.Contest != nil && e.Kernel; (moves || g.held.mappable) && g.repeats(call) {
+	if moves := e.moves(); (moves || g.held.mappable) && g.repeats(call) {
 		how, err = g.repeat(ctx, call, moves)
 	} else if (moves || g.mappable(call)) && !overwritesInput(call) {
 		how, err = g.direct(ctx, call, moves, false) // otherwise, any that offer keys learn of it in staged's opening
@@ -47,21 +45,42 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 	if how == undone && err == nil {
 		err = g.staged(ctx, call)
 	}
+	if err != nil || how == byMapping {
+		return err
+	}
+	return g.score(e, began, call.Unit)
+}
+
+// moves reports whether it is the kernel's turn to copy.
+func (e *entrant) moves() bool { return e.Contest != nil && e.Kernel }
+
+// begin returns the time, if the contest wants that of this call.
+func (e *entrant) begin() int64 {
+	if e.Contest != nil && e.Timed() {
+		return now()
+	}
+	return 0
+}
+
+func now() int64 { return time.Now().UnixNano() }
+
+// score counts a call of this length that has succeeded.
+func (g *Group) score(e *entrant, began int64, length int) error {
 	switch {
-	case err != nil || e.Contest == nil || how == byMapping:
+	case e.Contest == nil:
 	case !e.Timed():
 		e.Pass()
 	default:
-		if e.stints = append(e.stints, stint{began, time.Now().UnixNano(), int64(call.Unit)}); len(e.stints) == e.Batch() {
+		if e.stints = append(e.stints, stint{began, now(), int64(length)}); len(e.stints) == e.Batch() {
 			return g.pool(e)
 		}
 	}
-	return err
+	return nil
 }
 
 // entrant returns this rank's side of a call's contest.
-func (g *Group) entrant(call *Call) *entrant {
-	c := class{call.Shape, uint8(contest.Class(call.Unit))}
+func (g *Group) entrant(shape collective.Verb, length int) *entrant {
+	c := class{shape, uint8(contest.Class(length))}
 	if g.entered != nil && g.entered.class == c {
 		return g.entered
 	}
@@ -79,6 +98,9 @@ func (g *Group) entrant(call *Call) *entrant {
 // the call that makes it may be one on which the ranks disagree.
 func (g *Group) newContest(c class) *contest.Contest {
 	t, n, least := g.Table, len(g.local.ranks), 1<<(c.length-1)
+	if least < t.mapped {
+		return nil
+	}
 	each := least
 	var moves bool
 	switch c.shape {

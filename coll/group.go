@@ -125,6 +125,7 @@ func (g *Group) Close() {
 		g.team.Close()
 		g.team = nil
 		clear(g.quick[:])
+		clear(g.stages[:])
 	}
 }
 

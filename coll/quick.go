@@ -27,6 +27,13 @@ func (p *Plain) fill(call *Call) *Call {
 	return call
 }
 
+// sign writes the terms of p in a note, and returns their first word.
+func (p *Plain) sign(note []byte) uint64 {
+	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
+	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
+	return first
+}
+
 // A short plain call on one host takes far fewer instructions here than by Step, to the same
 // effect. Each kind of verb has a function of its own, since after a wait the processor
 // cannot predict a branch on the verb.
@@ -81,8 +88,7 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 	if start = dataStart(q.taken, p.Unit*q.parts); len(p.Src) > 0 {
 		vec.Copy(note[start:], p.Src)
 	}
-	first, own := firstWord(p.Verb, p.Op, p.Root), termsOf(note).words()
-	own[0], own[1], own[2] = first, uint64(p.Unit), uint64(p.Type)
+	first := p.sign(note)
 	g.noted[t.Half()] = start + len(p.Src)
 	if t.Show(); !t.Glance() {
 		if err := t.Stay(ctx, g.seq.Load()); err != nil {
@@ -129,6 +135,9 @@ func (g *Group) Barrier(ctx context.Context, p *Plain) error {
 // Spread is Step for a plain Bcast or Scatter.
 func (g *Group) Spread(ctx context.Context, p *Plain) error {
 	if !g.isQuick(p) {
+		if s := g.stages[p.Verb]; s.suits(p) {
+			return s.passPiece(ctx, p)
+		}
 		return g.longer(ctx, p)
 	}
 	start, err := g.openQuickly(ctx, p)
@@ -178,6 +187,9 @@ func (g *Group) Join(ctx context.Context, p *Plain) error {
 // Fold is Step for a plain Reduce or Allreduce.
 func (g *Group) Fold(ctx context.Context, p *Plain) error {
 	if !g.isQuick(p) {
+		if s := g.stages[p.Verb]; s.suits(p) {
+			return s.passPiece(ctx, p)
+		}
 		return g.longer(ctx, p)
 	}
 	start, err := g.openQuickly(ctx, p)
@@ -227,15 +239,22 @@ func (g *Group) foldQuickly(p *Plain, start, at int) {
 		g.ownNote(start + len(p.Src))
 	}
 	if n := len(p.Dst); n > 0 {
-		srcs := g.scratch.inputs[:len(notes)]
-		for member, note := range notes {
-			srcs[member] = note[start+at:][:n]
-		}
-		srcs[g.local.self] = p.Src[at:][:n]
+		srcs := g.inputs(notes, start+at, p.Src[at:][:n])
 		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
 		srcs[g.local.self] = nil
 	}
 	if !early {
 		g.ownNote(start + len(p.Src))
 	}
+}
+
+// inputs returns this rank's own, and as much of what each other has shown from start on.
+// The caller drops its own from them afterwards.
+func (g *Group) inputs(shown [][]byte, start int, own []byte) [][]byte {
+	srcs := g.scratch.inputs[:len(shown)]
+	for member, b := range shown {
+		srcs[member] = b[start:][:len(own)]
+	}
+	srcs[g.local.self] = own
+	return srcs
 }

@@ -42,18 +42,30 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
-TEXT ·Own(SB), NOSPLIT, $0-24
-	MOVQ b_base+0(FP), AX
-	MOVQ b_len+8(FP), CX
-	ADDQ AX, CX
-	ANDQ $-64, AX
+#define READ_SRC(at) PREFETCHT0 at(SI)
+#define OWN_SRC(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8e; LONG $at // PREFETCHW at(SI)
+#define OWN_DST(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $at // PREFETCHW at(DI)
 
-line:
-	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JB   line
+// Fetches each line of the CX bytes at SI.
+#define EACH_LINE(fetch) \
+	ADDQ SI, CX;   \
+	ANDQ $-64, SI; \
+line:              \
+	fetch(0);      \
+	ADDQ $64, SI;  \
+	CMPQ SI, CX;   \
+	JB   line;     \
 	RET
+
+TEXT ·Own(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), SI
+	MOVQ b_len+8(FP), CX
+	EACH_LINE(OWN_SRC)
+
+TEXT ·Fetch(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), SI
+	MOVQ b_len+8(FP), CX
+	EACH_LINE(READ_SRC)
 
 // Copies CX bytes from SI to DI. The prefetches cross pages, where the processor's own stop.
 // They stay within the slices, since the lines beyond may be another rank's to write.
@@ -80,10 +92,6 @@ move:                       \
 	JNZ     pair;           \
 	VZEROUPPER;             \
 	RET
-
-#define READ_SRC(at) PREFETCHT0 at(SI)
-#define OWN_SRC(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8e; LONG $at // PREFETCHW at(SI)
-#define OWN_DST(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $at // PREFETCHW at(DI)
 
 TEXT ·copyLines(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI

@@ -5,6 +5,11 @@ package vec
 //go:noescape
 func Own(b []byte)
 
+// Fetch is Own for reading.
+//
+//go:noescape
+func Fetch(b []byte)
+
 //go:noescape
 func copyString(dst, src *byte, n int)
 

@@ -5,4 +5,7 @@ package vec
 // Own would start to fetch the cache lines of b for writing.
 func Own([]byte) {}
 
+// Fetch would start to fetch them for reading.
+func Fetch([]byte) {}
+
 func fencePast() {}

@@ -252,6 +252,7 @@ func TestArgumentsStayOnTheStack(t *testing.T) {
 		Stream(a[:], b[:])
 		Take(a[:], b[:])
 		Own(a[1:])
+		Fetch(a[1:])
 		Pause()
 	})
 	if allocations != 0 {
