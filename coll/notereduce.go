@@ -19,6 +19,7 @@ func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte, start int
 	shown := dataStart(0, each)
 	g.ownNote(shown + each)
 	if lo, hi := share(len(dst), len(notes), self); lo < hi {
+		g.fetchOthers(notes, start+lo, hi-lo)
 		g.local.collect(dst[lo:hi], len(notes), src[lo:hi], func(member int) []byte { return notes[member][start:][lo:hi] })
 		g.into(g.team.Note()[shown:][:hi-lo])
 		g.foldWith(vec.Cached, kind, op)
@@ -27,6 +28,7 @@ func (g *Group) foldNotes(kind elem.Kind, op elem.Op, dst, src []byte, start int
 		return err
 	}
 	g.ownNote(start + len(src))
+	g.fetchOthers(g.team.Notes(), shown, each)
 	for member, note := range g.team.Notes() {
 		if lo := member * each; member != self && lo < len(dst) {
 			copy(dst[lo:], note[shown:][:each])

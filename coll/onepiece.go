@@ -53,6 +53,7 @@ func (s *stage) passPiece(ctx context.Context, p *Plain) error {
 	case p.Verb == collective.Bcast:
 		vec.Copy(p.Dst, s.of(p.Root)[:p.Unit])
 	default:
+		s.fetchOthers(s.others, s.at, min(p.Unit, fetchedWhole))
 		srcs := s.inputs(s.others, s.at, p.Src)
 		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
 		srcs[s.local.self] = nil

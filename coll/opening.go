@@ -9,6 +9,7 @@ import (
 	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/team"
+	"github.com/gorun/gorun/internal/vec"
 )
 
 // A note is the terms, then a body. A ReduceScatter's body starts with a part.
@@ -72,6 +73,14 @@ func (g *Group) lastNotes() [][]byte {
 
 // noteOf returns one of those, by its rank's place on the host.
 func (g *Group) noteOf(member int) []byte { return g.lastNotes()[member] }
+
+// fetchOthers starts to fetch n bytes from at on of what each other rank of the host has shown, if
+// they are few. Each rank starts with another.
+func (g *Group) fetchOthers(shown [][]byte, at, n int) {
+	for i := 1; i < len(shown) && n > 0 && n <= fetchedWhole; i++ {
+		vec.Fetch(shown[g.local.after(i)][at:][:n])
+	}
+}
 
 // meet swaps the first n bytes of the notes of this host's ranks.
 func (g *Group) meet(ctx context.Context, n int) error {

@@ -171,6 +171,9 @@ func (g *Group) Join(ctx context.Context, p *Plain) error {
 	}
 	if len(p.Dst) > 0 {
 		at := g.quick[p.Verb].own * p.Unit
+		if start == thirdLine {
+			g.fetchOthers(notes, start+at, p.Unit)
+		}
 		for member, from := range notes {
 			if from = from[start:]; member == g.local.self {
 				from = p.Src
@@ -239,6 +242,9 @@ func (g *Group) foldQuickly(p *Plain, start, at int) {
 		g.ownNote(start + len(p.Src))
 	}
 	if n := len(p.Dst); n > 0 {
+		if start == thirdLine {
+			g.fetchOthers(notes, start+at, n)
+		}
 		srcs := g.inputs(notes, start+at, p.Src[at:][:n])
 		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
 		srcs[g.local.self] = nil

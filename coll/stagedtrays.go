@@ -103,6 +103,9 @@ func (s *stage) foldPieces(call *Call, ranks int) {
 	case s.trays && s.Table.taking:
 		s.foldWith(vec.Taking, call.Type.Kind(), call.Op)
 	default:
+		if srcs := s.scratch.srcs; len(srcs) == len(s.local.ranks) {
+			s.fetchOthers(srcs, 0, len(srcs[0]))
+		}
 		s.fold(call)
 	}
 }

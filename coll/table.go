@@ -109,6 +109,10 @@ type Table struct {
 // busy by themselves.
 const aheadSlices = 10
 
+// fetchedWhole is the most of each rank's that is asked for at once, before any is read. The
+// processor would ask for a few ranks' at a time, and has no run of lines to fetch ahead in.
+const fetchedWhole = 1 << 10
+
 // fewRanks can afford the page faults of each reading all of the others' scratch memory.
 const fewRanks = 8
 
@@ -148,7 +152,7 @@ func Tuned() *Table {
 	switch machine.Processor() {
 	case machine.Intel:
 		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 2, 8<<10, 16
-		t.trayRanks, t.returnRanks = team.TrayMembers, 2
+		t.trayRanks, t.returnRanks, t.gap = team.TrayMembers, 2, 4<<10
 	case machine.Skylake:
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
