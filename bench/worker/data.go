@@ -14,6 +14,10 @@ import (
 
 type buffers struct{ src, dst []float32 }
 
+func (b buffers) bytes() bare.Buffers {
+	return bare.Buffers{Dst: elem.AsBytes(b.dst), Src: elem.AsBytes(b.src)}
+}
+
 // worker is one rank's state.
 type worker struct {
 	ctx        context.Context
@@ -22,7 +26,6 @@ type worker struct {
 
 	memory     map[bool]buffers // by Loop.Alloc
 	bare       *bare.Job        // if any loop needs it
-	mapped     buffers          // which its loops have in place of Alloc memory
 	ramp       [2 * period]float32
 	generation int // of the input; the same on every rank
 
@@ -66,11 +69,7 @@ func (w *worker) allocate(loops []loop.Loop) error {
 		longest[l.Alloc] = max(longest[l.Alloc], w.span(l))
 	}
 	w.memory = map[bool]buffers{}
-	onlyBare := !slices.ContainsFunc(loops, func(l loop.Loop) bool { return l.Metric != loop.Bare })
 	for alloc, n := range longest {
-		if alloc && onlyBare {
-			continue
-		}
 		src, err := w.touched(alloc, n)
 		if err != nil {
 			return err
@@ -84,14 +83,9 @@ func (w *worker) allocate(loops []loop.Loop) error {
 	if !slices.ContainsFunc(loops, needsBare) {
 		return nil
 	}
-	ordinary := w.memory[false]
-	job, err := bare.Join(w.ctx, w.world, elem.AsBytes(ordinary.dst), elem.AsBytes(ordinary.src), longest[true]*elementBytes)
-	if err != nil {
-		return err
-	}
-	dst, src := job.Mapped()
-	w.bare, w.mapped = job, buffers{elem.FromBytes[float32](src), elem.FromBytes[float32](dst)}
-	return nil
+	var err error
+	w.bare, err = bare.Join(w.ctx, w.world, w.memory[false].bytes(), w.memory[true].bytes())
+	return err
 }
 
 // touched returns a buffer that will cause no page fault.
@@ -119,9 +113,6 @@ func (w *worker) prepare(l loop.Loop, op operation) {
 	w.count = l.Bytes / elementBytes
 	w.share = max(w.count/w.size, 1)
 	all, n := w.memory[l.Alloc], w.span(l)
-	if l.Alloc && l.Metric == loop.Bare {
-		all = w.mapped
-	}
 	w.buffers = buffers{all.src[:n], all.dst[:n]}
 	w.rewrite()
 	spoil(w.dst)

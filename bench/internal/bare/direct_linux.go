@@ -95,7 +95,7 @@ func (j *Job) byHalves(f *flow, mapped bool) error {
 	}
 	switch {
 	case mapped:
-		f.deliver(j.mapped[1-f.root].dst[lo:hi], j.mapped[f.root].src[lo:hi])
+		f.deliver(j.mapped[1-f.root].Dst[lo:hi], j.mapped[f.root].Src[lo:hi])
 		return nil
 	case j.rank == f.root:
 		return j.push(j.src[lo:hi], 1-j.rank, lo)
@@ -111,14 +111,14 @@ func (j *Job) inPlace(f *flow) error {
 		return nil
 	}
 	for rank, buffers := range j.mapped {
-		src := buffers.src[f.srcAt(j.rank):][:f.unit]
+		src := buffers.Src[f.srcAt(j.rank):][:f.unit]
 		switch {
 		case f.folds:
 			if j.srcs = append(j.srcs, src); f.receives(rank) && (f.spreads || rank == j.rank) {
-				j.dsts = append(j.dsts, buffers.dst[f.dstAt(j.rank):][:f.unit])
+				j.dsts = append(j.dsts, buffers.Dst[f.dstAt(j.rank):][:f.unit])
 			}
 		case f.sends(rank):
-			f.deliver(j.mapped[j.rank].dst[f.dstAt(rank):], src)
+			f.deliver(j.mapped[j.rank].Dst[f.dstAt(rank):], src)
 		}
 	}
 	if f.folds {

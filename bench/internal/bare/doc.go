@@ -11,8 +11,11 @@ package bare
 type Call struct {
 	Op     string
 	Bytes  int  // of the longer buffer
-	Mapped bool // the buffers are those of Job.Mapped
+	Mapped bool // the buffers are those from comm.Alloc
 }
+
+// Buffers are a rank's result and input.
+type Buffers struct{ Dst, Src []byte }
 
 // Way makes a call once. All ranks take the same.
 type Way func() error

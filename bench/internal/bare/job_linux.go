@@ -18,10 +18,10 @@ type Job struct {
 	rank, size int
 	dst, src   []byte
 	cards      []card
-	reaches    bool  // the kernel copies between the processes
-	sockets    []int // by rank, if the job runs over TCP
-	mapped     []struct{ dst, src []byte }
-	room       []byte // private
+	reaches    bool      // the kernel copies between the processes
+	sockets    []int     // by rank, if the job runs over TCP
+	mapped     []Buffers // by rank
+	room       []byte    // private
 	dsts, srcs [][]byte
 	meeting
 }
@@ -32,8 +32,9 @@ type card struct{ pid, dst, src uintptr }
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // Join sets up the ranks of world, which share a host and keep what it takes until they end.
-// dst and src are this rank's ordinary buffers, and mapped is the length of the others.
-func Join(ctx context.Context, world *comm.Comm, dst, src []byte, mapped int) (*Job, error) {
+// Each has ordinary buffers, and whole slices from comm.Alloc. Either may be empty on all.
+func Join(ctx context.Context, world *comm.Comm, ordinary, alloc Buffers) (*Job, error) {
+	dst, src := ordinary.Dst, ordinary.Src
 	j := &Job{rank: world.Rank(), size: world.Size(), dst: dst, src: src, cards: make([]card, world.Size())}
 	j.room = make([]byte, j.size*longestPiece)
 	cores, err := strconv.Atoi(os.Getenv(control.EnvCores))
@@ -44,16 +45,15 @@ func Join(ctx context.Context, world *comm.Comm, dst, src []byte, mapped int) (*
 	if world.Transport((j.rank+1)%j.size) == "tcp" {
 		return j, j.connect(ctx, world)
 	}
-	mapped = (mapped + pageSize - 1) &^ (pageSize - 1)
-	each := seatSize + 2*mapped
-	memory, err := j.share(ctx, world, j.size*each)
+	memory, err := j.share(ctx, world, j.size*seatSize)
+	if err == nil && len(alloc.Src) > 0 {
+		err = j.mapAll(ctx, world, alloc)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("sharing memory: %w", err)
 	}
 	for rank := range j.size {
-		own := memory[rank*each:][:each]
-		j.seats = append(j.seats, (*seat)(unsafe.Pointer(&own[0])))
-		j.mapped = append(j.mapped, struct{ dst, src []byte }{own[seatSize:][:mapped], own[seatSize+mapped:]})
+		j.seats = append(j.seats, (*seat)(unsafe.Pointer(&memory[rank*seatSize])))
 	}
 	j.self = j.rank
 	refused := 0
@@ -88,12 +88,4 @@ func (j *Job) share(ctx context.Context, world *comm.Comm, n int) ([]byte, error
 		return nil, err
 	}
 	return unix.Mmap(int(file.Fd()), 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-}
-
-// Mapped returns this rank's buffers that all have mapped.
-func (j *Job) Mapped() (dst, src []byte) {
-	if j.mapped == nil {
-		return nil, nil
-	}
-	return j.mapped[j.rank].dst, j.mapped[j.rank].src
 }

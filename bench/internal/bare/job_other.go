@@ -13,12 +13,9 @@ import (
 type Job struct{}
 
 // Join fails on this system.
-func Join(context.Context, *comm.Comm, []byte, []byte, int) (*Job, error) {
+func Join(context.Context, *comm.Comm, Buffers, Buffers) (*Job, error) {
 	return nil, errors.New("the bare loops need Linux")
 }
-
-// Mapped returns nothing on this system.
-func (*Job) Mapped() (dst, src []byte) { return nil, nil }
 
 // Ways returns none on this system.
 func (*Job) Ways(Call) []Way { return nil }
