@@ -8,8 +8,8 @@ import (
 )
 
 // A plain Bcast or Reduce that passes through scratch memory in one piece lasts a microsecond
-// or two. After a pause, when the processor predicts no branch, the general path adds a tenth to
-// that. One that is like the last takes a short cut here, to the same effect.
+// or two, and the general path adds a tenth to that. One that is like the last takes a short cut
+// here, to the same effect.
 
 // inOnePiece follows plan.
 func (s *stage) inOnePiece(call *Call) bool {

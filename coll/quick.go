@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/elem"
+	"github.com/gorun/gorun/internal/holdoff"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -44,6 +45,8 @@ type quickVerb struct {
 	taken int // the bytes of a note before the data
 	parts int // the units in a Src
 	own   int // which of those is for this rank
+
+	delay *holdoff.Delay // before the first look at long notes, or nil
 }
 
 // measureQuick allows the units that staged would put whole in the notes, so that a quick call
@@ -60,6 +63,9 @@ func (g *Group) measureQuick() {
 		q := quickVerb{taken: call.bodyStart(), parts: srcLength(call.Shape, 1, n)}
 		if q.below = longest/q.parts + 1; call.split() {
 			q.own = g.local.self
+		}
+		if n > 2 && n <= t.holdoffRanks {
+			q.delay = new(holdoff.Delay)
 		}
 		g.quick[verb] = q
 	}
@@ -90,7 +96,13 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 	}
 	first := p.sign(note)
 	g.noted[t.Half()] = start + len(p.Src)
-	if t.Show(); !t.Glance() {
+	var passed bool
+	if t.Show(); start == thirdLine && q.delay != nil {
+		passed = t.GlanceAfter(q.delay)
+	} else {
+		passed = t.Glance()
+	}
+	if !passed {
 		if err := t.Stay(ctx, g.seq.Load()); err != nil {
 			return 0, err
 		}

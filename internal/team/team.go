@@ -25,6 +25,7 @@ import (
 
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/engine"
+	"github.com/gorun/gorun/internal/holdoff"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -69,6 +70,7 @@ type Team struct {
 	unseen int    // members whose seats have not been found
 	step   uint64 // the number of the last meeting
 
+	left  int    // the spins that Glance had left
 	want  uint64 // the flag of a member present at it
 	next  int    // members before this one have been seen there
 	calm  uint64 // a value of Context.Trouble at which all was well
@@ -87,8 +89,8 @@ func (t *Team) Show() {
 
 // Glance reports whether the meeting has passed within a moment. If not, Stay must follow.
 func (t *Team) Glance() bool {
-	s, want := t.last(), t.want
-	for spins := t.spins; !allPresent(s.flags, want); spins-- {
+	s, want, spins := t.last(), t.want, t.spins
+	for ; !allPresent(s.flags, want); spins-- {
 		if spins == 0 {
 			return t.afterTurns()
 		}
@@ -96,7 +98,17 @@ func (t *Team) Glance() bool {
 			vec.Pause()
 		}
 	}
+	t.left = spins
 	return t.pass()
+}
+
+// GlanceAfter is Glance after a delay, which it adjusts.
+func (t *Team) GlanceAfter(d *holdoff.Delay) bool {
+	d.Wait()
+	t.left = 0
+	passed := t.Glance()
+	d.Learn(t.spins - t.left)
+	return passed
 }
 
 // afterTurns is the end of Glance for a member that shares its core.

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gorun/gorun/internal/holdoff"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -61,7 +62,8 @@ type meeting struct {
 	step    uint64 // the last meeting
 	cursors [2]int // where the next step in each half of scratch starts
 	swapped bool   // this rank holds the trays in the others' seats
-	holdoff holdoff
+	delay   holdoff.Delay
+	delays  bool // it applies
 
 	sent, received uint64 // slots, between two ranks
 }
@@ -76,6 +78,12 @@ func (m *meeting) await(flag *atomic.Uint64, want uint64) (misses int) {
 	return misses
 }
 
+func (m *meeting) holdOff() {
+	if m.delays {
+		m.delay.Wait()
+	}
+}
+
 func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // meet waits for all ranks. The next meeting is expected to have a note of n bytes.
@@ -83,13 +91,13 @@ func (m *meeting) meet(n int) {
 	m.step++
 	at, misses := m.step%notes, 0
 	m.seats[m.self].notes[at].flag.Store(m.step)
-	m.holdoff.wait()
+	m.holdOff()
 	for ; !m.complete(at); misses++ {
 		if m.crowded {
 			yield()
 		}
 	}
-	m.holdoff.learn(misses)
+	m.delay.Learn(misses)
 	next := &m.seats[m.self].notes[(m.step+1)%notes]
 	if vec.Own(next.data(n)[:max(n, 1)]); n > len(next.short) {
 		vec.Own(next.short[:1])
@@ -127,8 +135,8 @@ func (m *meeting) put(src []byte) {
 func (m *meeting) take(dst []byte, answer bool) {
 	other, long := m.seats[1-m.self], len(dst) > slots*slotSize/2
 	if answer {
-		m.holdoff.wait()
-		m.holdoff.learn(m.await(&other.slots[m.received%slots].flag, m.received+1))
+		m.holdOff()
+		m.delay.Learn(m.await(&other.slots[m.received%slots].flag, m.received+1))
 	}
 	for len(dst) > 0 {
 		m.await(&other.slots[m.received%slots].flag, m.received+1)

@@ -84,9 +84,9 @@ func (j *Job) Ways(c Call) (all []Way) {
 		return j.overTCP(c)
 	}
 	for _, way := range j.withinHost(c) {
-		all = append(all, func() error { j.holdoff.on = false; return way() })
+		all = append(all, func() error { j.delays = false; return way() })
 		if c.Bytes <= noteSize && !j.crowded {
-			all = append(all, func() error { j.holdoff.on = true; return way() })
+			all = append(all, func() error { j.delays = true; return way() })
 		}
 	}
 	return all
