@@ -49,8 +49,10 @@ func (g *Group) move(call *Call) (bool, error) {
 		g.planHops(call)
 	}
 	// A rank's own part of an Alltoall or Scatter is no other's business, so it fills the wait for
-	// the meeting. That of an Allgather comes first, before its readers take it out of the cache.
-	if h.keeps && !call.split() {
+	// the meeting, unless it would have left the cache by then. That of an Allgather comes first,
+	// before its readers take it out of the cache.
+	first := !call.split() || call.Unit >= g.Table.ownFirst
+	if h.keeps && first {
 		g.keepOwn(call)
 	}
 	var err error
@@ -67,7 +69,7 @@ func (g *Group) move(call *Call) (bool, error) {
 		}
 	}
 	own, err := g.report(err)
-	if h.keeps && call.split() {
+	if h.keeps && !first {
 		g.keepOwn(call)
 	}
 	return g.hear(own, err)

@@ -71,6 +71,10 @@ type Table struct {
 	// longestSwap is the same where those copies go through trays.
 	longestPart, longestSwap int
 
+	// ownFirst is the length of part from which the kernel's copies would push a rank's own part
+	// out of the cache, so that it is copied before them.
+	ownFirst int
+
 	// movedPiece is how much of a reduction's share the kernel copies at a time. Its cost
 	// grows with the ranks that reach into one process at once: this pays on up to
 	// movedReduce, or for an Allreduce, which also writes to them all, movedAllreduce.
@@ -150,13 +154,14 @@ func Tuned() *Table {
 
 		devicePiece: 4 << 20,
 
-		movedPart: math.MaxInt, movedShare: math.MaxInt, contested: 2 << 10,
+		movedPart: math.MaxInt, movedShare: math.MaxInt, ownFirst: math.MaxInt, contested: 2 << 10,
 		longestPart: math.MaxInt, longestSwap: 1 << 20, movedPiece: 128 << 10, movedAllreduce: 2,
 	}
 	switch machine.Processor() {
 	case machine.Intel:
 		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 2, 8<<10, 16
 		t.trayRanks, t.returnRanks, t.gap, t.holdoffRanks = team.TrayMembers, 2, 4<<10, 8
+		t.ownFirst = 256 << 10
 	case machine.Skylake:
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
@@ -177,7 +182,7 @@ func Shrunk() *Table {
 	return &Table{
 		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, gap: 64, owned: 128,
 		trayRanks: 5, returnRanks: 3, holdoffRanks: 4, taking: true,
-		mapped: 128, movedPart: 256, movedShare: 128, contested: 16,
+		mapped: 128, movedPart: 256, movedShare: 128, ownFirst: 1024, contested: 16,
 		longestPart: 16 << 10, longestSwap: 8 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,
 	}
