@@ -47,9 +47,9 @@ func overwritesInput(call *Call) bool {
 // direct runs a call on the ranks' own buffers. moves allows copies by the kernel, and is the
 // same on every rank. busy says that this rank has not waited for its earlier work on a device.
 func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outcome, error) {
-	mapper, w := contract.Mapper(g.Host), wayHost
+	mapper, w := contract.Mapper(g.Host), call.directWay()
 	if call.onDevice() {
-		mapper, w = g.Device, wayDevice
+		mapper = g.Device
 	}
 	var own [2][]byte
 	defer conceal(mapper, &own)
@@ -65,16 +65,31 @@ func (g *Group) direct(ctx context.Context, call *Call, moves, busy bool) (outco
 	}
 	if o.again && g.allAgain(call) {
 		g.date(call)
-	} else if g.hold(call, mapper, own); g.anyBusy(call) { // its buffers may have other workers now
-		var err error
-		if busy {
-			err = call.awaitSpaces()
-		}
-		if ready, err := g.settle(err); !ready {
-			return undone, err
-		}
+	} else if ready, err := g.holdAnew(call, mapper, own, busy); !ready {
+		return undone, err
 	}
 	return g.work(ctx, call, moves)
+}
+
+// holdAnew is hold, and reports whether work may follow. A busy rank's buffers may have other
+// workers now, so all wait for it.
+func (g *Group) holdAnew(call *Call, mapper contract.Mapper, own [2][]byte, busy bool) (bool, error) {
+	if g.hold(call, mapper, own); !g.anyBusy(call) {
+		return true, nil
+	}
+	var err error
+	if busy {
+		err = call.awaitSpaces()
+	}
+	return g.settle(err)
+}
+
+// directWay is how a direct call opens.
+func (c *Call) directWay() way {
+	if c.onDevice() {
+		return wayDevice
+	}
+	return wayHost
 }
 
 // work runs the call that is held.

@@ -78,11 +78,13 @@ type Group struct {
 	entrants map[class]*entrant
 	entered  *entrant // the last one used
 	held     held
-	noted    [2]int // how much a quick call last showed in each note
-	cursors  [2]int // where the next step in each half of scratch memory may start
-	prepared int    // the half that was to come when a stage last prepared
-	notes    notes  // instead, without shared memory
-	record   []byte // a verdict and the data that rides with it, twice
+	keeper   contract.Keeper // Device, if it is one
+	lease    contract.Lease  // the keeper's, once it has been needed
+	noted    [2]int          // how much a quick call last showed in each note
+	cursors  [2]int          // where the next step in each half of scratch memory may start
+	prepared int             // the half that was to come when a stage last prepared
+	notes    notes           // instead, without shared memory
+	record   []byte          // a verdict and the data that rides with it, twice
 	scratch  struct {
 		inputs            [][]byte // one for each rank of the host
 		dsts, srcs        [][]byte
@@ -104,6 +106,7 @@ type Group struct {
 // New returns the group of c, whose layout is l.
 func New(c *engine.Context, l *Layout, r *Resources) *Group {
 	g := &Group{Resources: r, context: c, layout: l}
+	g.keeper, _ = r.Device.(contract.Keeper)
 	c.CountWith(&g.seq)
 	rank := c.Group().Rank()
 	g.everyone = party{g, l.all, rank}

@@ -112,18 +112,19 @@ func (g *Group) readKeys(call *Call, mapper contract.Mapper, own *[2][]byte) boo
 }
 
 // held says what call scratch.keys are of, since a program's next is likely to name the same
-// buffers. In host memory their mappings are kept too. A GPU's are not: its owner's Free waits for them.
+// buffers. In host memory their mappings are kept too, and a GPU's are leased.
 type held struct {
 	mapper   contract.Mapper // nil if there is no such call
 	alone    bool            // this rank is the only worker
 	mappable bool            // all of them
 	mapped   bool            // scratch.buffers has all that it needs
+	leased   bool            // they need only the lease to be resumed
 	terms    terms
 	shape    collective.Verb
 	device   bool
 	dstLen   int
 
-	// In this era of the host's mapper, unless it is 0, this rank's keys are those of any
+	// In this era of the mapper, unless it is 0, this rank's keys are those of any
 	// buffers at these addresses.
 	era, src, dst uint64
 
@@ -148,9 +149,18 @@ func (g *Group) hold(call *Call, mapper contract.Mapper, own [2][]byte) {
 
 // date notes that the keys held are those of a call's buffers as of now.
 func (g *Group) date(call *Call) {
-	if !call.onDevice() {
-		g.held.era, g.held.src, g.held.dst = g.Host.Era(), call.Src.Address(), call.Dst.Address()
+	g.held.era, g.held.src, g.held.dst = g.era(), call.Src.Address(), call.Dst.Address()
+}
+
+// era returns that of the mapper of the call that is held.
+func (g *Group) era() uint64 {
+	switch {
+	case !g.held.device:
+		return g.Host.Era()
+	case g.keeper != nil:
+		return g.keeper.Era()
 	}
+	return 0
 }
 
 // is reports whether a call is the one held, but perhaps for its buffers.

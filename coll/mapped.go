@@ -15,11 +15,36 @@ func (g *Group) mapped(call *Call) (bool, error) {
 	case !done:
 		g.letGo()
 	case g.held.device:
-		g.unmapAll()
+		g.suspend()
 	default:
 		g.held.mapped = true
 	}
 	return done, err
+}
+
+// suspend gives up the mappings of a GPU's buffers, since their owners' Free waits for that.
+func (g *Group) suspend() {
+	switch {
+	case g.held.leased:
+		g.lease.Suspend()
+	case g.keeper == nil:
+		g.unmapAll()
+	default:
+		if g.lease == nil {
+			g.lease = g.keeper.NewLease()
+		}
+		g.eachMapping(g.lease.Keep)
+		g.held.leased = true
+	}
+}
+
+// resume reports whether scratch.buffers serve a call again.
+func (g *Group) resume(call *Call) bool {
+	self := g.local.self
+	if g.held.leased && (g.srcOf(self).Space != call.Src.Space || g.dstOf(self).Space != call.Dst.Space || !g.lease.Resume()) {
+		g.unmapAll()
+	}
+	return g.held.leased
 }
 
 func (g *Group) letGo() {
@@ -40,7 +65,7 @@ func (g *Group) workMapped(call *Call) (bool, error) {
 		}
 	}
 	var err error
-	if own >= 0 && !g.held.mapped {
+	if own >= 0 && !g.held.mapped && !g.resume(call) {
 		err = g.mapAll(call, g.held.mapper)
 	}
 	if workers > 1 && !g.held.mapped && call.reduces() && inPlace {
@@ -116,19 +141,28 @@ func (g *Group) mapOne(mapper contract.Mapper, buf *contract.Buffer, member int,
 }
 
 func (g *Group) unmapAll() {
-	s, mapper := &g.scratch, g.held.mapper
+	if g.held.leased {
+		g.lease.End()
+	} else if len(g.scratch.buffers) > 0 {
+		g.eachMapping(g.held.mapper.Unmap)
+	}
+	g.scratch.buffers, g.held.leased = forget(g.scratch.buffers), false
+}
+
+// eachMapping visits those in scratch.buffers.
+func (g *Group) eachMapping(visit func(peer int, key []byte)) {
+	s := &g.scratch
 	for member := range len(s.buffers) / 2 {
 		if member == g.local.self {
 			continue
 		}
 		if g.srcOf(member).Len > 0 {
-			mapper.Unmap(g.worldRank(member), s.keys[member].src)
+			visit(g.worldRank(member), s.keys[member].src)
 		}
 		if g.dstOf(member).Len > 0 {
-			mapper.Unmap(g.worldRank(member), s.keys[member].dst)
+			visit(g.worldRank(member), s.keys[member].dst)
 		}
 	}
-	s.buffers = forget(s.buffers)
 }
 
 func (g *Group) srcOf(member int) *contract.Buffer { return &g.scratch.buffers[2*member] }

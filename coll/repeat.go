@@ -8,7 +8,7 @@ import "context"
 // repeats is holds for a call that needs no new keys.
 func (g *Group) repeats(call *Call) bool {
 	h := &g.held
-	return h.era != 0 && h.is(call) && h.src == call.Src.Address() && h.dst == call.Dst.Address() && h.era == g.Host.Era()
+	return h.era != 0 && h.is(call) && h.src == call.Src.Address() && h.dst == call.Dst.Address() && h.era == g.era()
 }
 
 // repeat is direct for such a call.
@@ -20,11 +20,13 @@ func (g *Group) repeat(ctx context.Context, call *Call, moves bool) (outcome, er
 	if err := g.team.Meet(ctx, g.seq.Load()); err != nil {
 		return undone, err
 	}
-	if alike, err := g.check(call, wayHost); err != nil || !alike {
+	if alike, err := g.check(call, call.directWay()); err != nil || !alike {
 		return undone, err
 	}
 	if !g.allAgain(call) {
-		g.hold(call, g.Host, g.heldKeys())
+		if ready, err := g.holdAnew(call, g.held.mapper, g.heldKeys(), false); !ready {
+			return undone, err
+		}
 	}
 	return g.work(ctx, call, moves)
 }
@@ -39,7 +41,7 @@ func (g *Group) heldKeys() [2][]byte {
 func (g *Group) rehearse(call *Call) {
 	note := g.team.Note()
 	o, own := offer{inPlace: call.inPlace(), again: true}, g.heldKeys()
-	call.sign(note, wayHost)
+	call.sign(note, call.directWay())
 	g.scratch.opening = append(g.scratch.opening[:0], note[:o.write(note, call, &own)]...)
 	g.held.rehearsed = true
 }

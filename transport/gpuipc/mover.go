@@ -29,7 +29,10 @@ type Mover struct {
 	refusal  atomic.Pointer[error]
 }
 
-var _ contract.Mapper = (*Mover)(nil)
+var (
+	_ contract.Mapper = (*Mover)(nil)
+	_ contract.Keeper = (*Mover)(nil)
+)
 
 // New returns the Mover of a rank. It opens no driver. notify must pass a note to
 // Noted on a peer's Mover; it is never called from Expose or Conceal.
@@ -38,6 +41,9 @@ func New(job contract.Job, notify func(peer int, note []byte)) *Mover {
 	m.notices.notify = notify
 	m.handles.notices = &m.notices
 	m.handles.capacity, m.mappings.capacity = m.settings.handles, m.settings.mappings
+	if m.settings.handles == 0 {
+		m.handles.eraless.Store(true)
+	}
 	return m
 }
 
@@ -69,6 +75,17 @@ func (m *Mover) refuse(err error) { m.refusal.Store(&err) }
 
 // Conceal does nothing: a handle is good for as long as its memory.
 func (m *Mover) Conceal([]byte) {}
+
+// Era implements contract.Keeper.
+func (m *Mover) Era() uint64 {
+	if m.handles.eraless.Load() {
+		return 0
+	}
+	return m.handles.frees.Load() + 1
+}
+
+// Reuse implements contract.Keeper.
+func (m *Mover) Reuse(keys int) { m.handles.reused.Add(int64(keys)) }
 
 // Divide gives the whole copy to one side. A GPU loses far more in changing from one
 // process to another than a copy takes, so of two ranks that share one, it is
@@ -157,10 +174,14 @@ func reach(c *gpu.Context, addr uint64) error {
 }
 
 // Unmap undoes one Map that succeeded. No queued work may still use its buffer.
-func (m *Mover) Unmap(peer int, text []byte) {
+func (m *Mover) Unmap(peer int, text []byte) { m.unmap(peer, text) }
+
+// unmap returns the mapping, or nil if the key needed none.
+func (m *Mover) unmap(peer int, text []byte) *mapping {
 	if k, ok := parseKey(text); ok && k.process != process() {
-		m.mappings.release(source{peer, k.block})
+		return m.mappings.release(source{peer, k.block})
 	}
+	return nil
 }
 
 // Forget closes what is mapped of a peer that has gone, and stops waiting for it.

@@ -36,8 +36,10 @@ type source struct {
 }
 
 type mapping struct {
+	from   source
 	views  []view
 	users  int
+	recent bool
 	closed chan struct{}
 }
 
@@ -58,7 +60,7 @@ func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, 
 	}
 	if c.open == nil {
 		c.open = map[source]*mapping{}
-		c.recent, _ = simplelru.NewLRU[source, *mapping](c.capacity+1, nil) // only a size below 1 fails
+		c.recent, _ = simplelru.NewLRU(c.capacity+1, func(_ source, m *mapping) { m.recent = false }) // only a size below 1 fails
 	}
 	from := source{peer, k.block}
 	m, recent := c.recent.Get(from)
@@ -67,7 +69,7 @@ func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, 
 	}
 	v := c.view(m, k, context)
 	if v.err != nil {
-		c.closeIfIdle(from, m)
+		c.closeIfIdle(m)
 		return 0, v.err
 	}
 	m.users++
@@ -80,16 +82,17 @@ func (c *receiveCache) admit(from source) *mapping {
 	if m == nil {
 		// Whatever the peer had at these addresses, it has freed.
 		c.dropAll(func(s source) bool { return s.peer == from.peer && s.overlaps(from.block) })
-		m = &mapping{closed: make(chan struct{})}
+		m = &mapping{from: from, closed: make(chan struct{})}
 		c.open[from] = m
 	}
 	if c.capacity == 0 {
 		return m
 	}
+	m.recent = true
 	if c.recent.Add(from, m); c.recent.Len() > c.capacity {
-		oldest, old, _ := c.recent.RemoveOldest()
+		_, old, _ := c.recent.RemoveOldest()
 		c.stats.Evictions++
-		c.closeIfIdle(oldest, old)
+		c.closeIfIdle(old)
 	}
 	return m
 }
@@ -108,17 +111,19 @@ func (c *receiveCache) view(m *mapping, k *key, context *gpu.Context) view {
 	return v
 }
 
-func (c *receiveCache) release(from source) {
+func (c *receiveCache) release(from source) *mapping {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m := c.open[from]; m != nil && m.users > 0 {
+	m := c.open[from]
+	if m != nil && m.users > 0 {
 		m.users--
-		c.closeIfIdle(from, m)
+		c.closeIfIdle(m)
 	}
+	return m
 }
 
-func (c *receiveCache) closeIfIdle(from source, m *mapping) {
-	if m.users > 0 || c.recent.Contains(from) {
+func (c *receiveCache) closeIfIdle(m *mapping) {
+	if m.users > 0 || m.recent {
 		return
 	}
 	for _, v := range m.views {
@@ -126,7 +131,7 @@ func (c *receiveCache) closeIfIdle(from source, m *mapping) {
 			c.err = cmp.Or(c.err, v.context.Unimport(v.base))
 		}
 	}
-	delete(c.open, from)
+	delete(c.open, m.from)
 	close(m.closed)
 }
 
@@ -134,7 +139,7 @@ func (c *receiveCache) dropAll(unwanted func(source) bool) {
 	for from, m := range c.open {
 		if unwanted(from) {
 			c.recent.Remove(from)
-			c.closeIfIdle(from, m)
+			c.closeIfIdle(m)
 		}
 	}
 }
@@ -149,7 +154,7 @@ func (c *receiveCache) drop(from source) <-chan struct{} {
 		return nil
 	}
 	c.recent.Remove(from)
-	c.closeIfIdle(from, m)
+	c.closeIfIdle(m)
 	return m.closed
 }
 

@@ -3,6 +3,7 @@ package gpuipc
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -15,6 +16,10 @@ import (
 type sendCache struct {
 	capacity int
 	notices  *notices
+
+	frees   atomic.Uint64 // of allocations that were exposed
+	eraless atomic.Bool   // a key may end without that count's moving
+	reused  atomic.Int64  // hits that needed no lookup
 
 	mu     sync.Mutex
 	recent *simplelru.LRU[gpu.Allocation, export]
@@ -55,8 +60,10 @@ func (c *sendCache) get(a gpu.Allocation) (gpu.Handle, error) {
 	}
 	c.stats.Misses++
 	c.sweep()
-	e.foreign = !c.watch(a)
-	c.anyForeign = c.anyForeign || e.foreign
+	if e.foreign = !c.watch(a); e.foreign {
+		c.anyForeign = true
+		c.eraless.Store(true)
+	}
 	c.recent.Add(a, e)
 	if c.recent.Len() > c.capacity {
 		oldest, old, _ := c.recent.RemoveOldest()
@@ -83,6 +90,7 @@ func (c *sendCache) watch(a gpu.Allocation) bool {
 }
 
 func (c *sendCache) freeing(a gpu.Allocation) {
+	c.frees.Add(1)
 	c.mu.Lock()
 	c.recent.Remove(a)
 	delete(c.watched, a)
@@ -113,6 +121,7 @@ func (c *sendCache) read() CacheStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stats := c.stats
+	stats.Hits += int(c.reused.Load())
 	if c.recent != nil {
 		stats.Entries = c.recent.Len()
 	}
@@ -123,6 +132,7 @@ func (c *sendCache) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
+	c.eraless.Store(true)
 	for _, cancel := range c.watched {
 		cancel()
 	}

@@ -72,6 +72,7 @@ func (p plan) run(ctx context.Context, world *comm.Comm) error {
 		paths(r)
 		freeAndAllocateAgain(r)
 		if !p.Staged && !p.Together {
+			renewals(r)
 			caches(r)
 		}
 		repeats(r)

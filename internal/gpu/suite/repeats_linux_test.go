@@ -56,3 +56,33 @@ func rests(r *rank) {
 	}
 	ok(both.Free())
 }
+
+// renewals repeats a call, and every third time one rank brings new memory, which the driver puts at
+// the old address. That is gorun's own at first, and then another library's.
+func renewals(r *rank) {
+	const n, calls = 1000, 24
+	var both device.Slice[int32]
+	free, got := func() {}, make([]int32, n)
+	for call := range int32(calls) {
+		r.begin("call %d among renewals", call)
+		switch renews := call == 0 || call%3 == 0 && int(call/3)%r.size == r.me; {
+		case renews && call < calls/3:
+			free()
+			both, free = must(device.Alloc[int32](r.gpu, 2*n)), func() { ok(both.Free()) }
+		case renews:
+			free()
+			var address uintptr
+			address, free = foreign(r, 8*n)
+			both = must(device.Wrap[int32](address, 2*n))
+		}
+		dst, src, before := both.Slice(0, n), both.Slice(n, 2*n), r.c.DeviceStats()
+		ok(errors.Join(src.Fill(100*call+int32(r.me)), src.Stream().Wait()))
+		r.ok(comm.AllreduceDevice(r.ctx, r.c, dst, src, comm.Sum))
+		ok(dst.CopyTo(got))
+		same(r, got, slices.Repeat([]int32{100*call*int32(r.size) + int32(r.size*(r.size-1)/2)}, n))
+		after := r.c.DeviceStats()
+		handles := after.Handles.Hits + after.Handles.Misses - before.Handles.Hits - before.Handles.Misses
+		r.assert(after.Direct == before.Direct+1 && handles == 2, "before:\n%v\nafter:\n%v", before, after)
+	}
+	free()
+}
