@@ -61,10 +61,17 @@ func NewLayout(g *engine.Group, r *Resources) *Layout {
 
 // Group runs the collectives of one communicator.
 type Group struct {
+	// A brief call reads only these. Whoever is in a collective owns those from team on.
+	context    *engine.Context
+	seq        atomic.Uint64 // the number of the current or last collective
+	rank       int
+	team       *team.Team // opened by the first collective
+	briefBelow int        // 1 more than the longest input of a brief call
+	noted      [2]int     // how much a quick call last showed in each note
+	shown      bool       // a brief call has gone to its meeting, and left the rest to a quick one
+
 	*Resources
-	context *engine.Context
-	layout  *Layout
-	seq     atomic.Uint64 // the number of the current or last collective
+	layout *Layout
 
 	// Load, if set, is told what each step handles.
 	Load *Load
@@ -72,7 +79,6 @@ type Group struct {
 	everyone, local, leaders party
 
 	// Whoever is in a collective owns the rest.
-	team     *team.Team // opened by the first collective
 	quick    [collective.ReduceScatter + 1]quickVerb
 	stages   [collective.Exscan + 1]*stage // the last of each shape
 	entrants map[class]*entrant
@@ -80,7 +86,6 @@ type Group struct {
 	held     held
 	keeper   contract.Keeper // Device, if it is one
 	lease    contract.Lease  // the keeper's, once it has been needed
-	noted    [2]int          // how much a quick call last showed in each note
 	cursors  [2]int          // where the next step in each half of scratch memory may start
 	prepared int             // the half that was to come when a stage last prepared
 	notes    notes           // instead, without shared memory
@@ -105,10 +110,10 @@ type Group struct {
 
 // New returns the group of c, whose layout is l.
 func New(c *engine.Context, l *Layout, r *Resources) *Group {
-	g := &Group{Resources: r, context: c, layout: l}
+	rank := c.Group().Rank()
+	g := &Group{Resources: r, context: c, layout: l, rank: rank}
 	g.keeper, _ = r.Device.(contract.Keeper)
 	c.CountWith(&g.seq)
-	rank := c.Group().Rank()
 	g.everyone = party{g, l.all, rank}
 	g.local = party{g, l.hosts[l.hostOf[rank]], l.place[rank]}
 	g.leaders = party{g, l.leaders, l.hostOf[rank]}
@@ -118,6 +123,9 @@ func New(c *engine.Context, l *Layout, r *Resources) *Group {
 // Layout returns the layout of g, for a communicator with the same ranks.
 func (g *Group) Layout() *Layout { return g.layout }
 
+// Rank returns this rank's number.
+func (g *Group) Rank() int { return g.rank }
+
 // Count returns the number of the current or last collective.
 func (g *Group) Count() uint64 { return g.seq.Load() }
 
@@ -126,7 +134,7 @@ func (g *Group) Close() {
 	if g.team != nil {
 		g.letGo()
 		g.team.Close()
-		g.team = nil
+		g.team, g.briefBelow = nil, 0
 		clear(g.quick[:])
 		clear(g.stages[:])
 	}

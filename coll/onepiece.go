@@ -28,7 +28,7 @@ func (s *stage) passPiece(ctx context.Context, p *Plain) error {
 	if len(buf) == 0 {
 		buf = p.Dst
 	}
-	if e.moves() || s.context.Troubled() || ctx.Err() != nil || s.Host.Mappable(buf) {
+	if e.moves() || s.Host.Mappable(buf) {
 		return s.longer(ctx, p)
 	}
 	began, t := e.begin(), s.team
@@ -54,9 +54,7 @@ func (s *stage) passPiece(ctx context.Context, p *Plain) error {
 		vec.Copy(p.Dst, s.of(p.Root)[:p.Unit])
 	default:
 		s.fetchOthers(s.others, s.at, min(p.Unit, fetchedWhole))
-		srcs := s.inputs(s.others, s.at, p.Src)
-		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
-		srcs[s.local.self] = nil
+		s.foldShown(p.Type.Kind(), p.Op, p.Dst, s.others, s.at, p.Src)
 	}
 	return s.score(e, began, p.Unit)
 }

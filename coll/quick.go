@@ -11,6 +11,7 @@ import (
 
 // Plain is a Call in host memory whose Verb is its Shape, whose arguments are good, and
 // whose buffers do not overlap, unless they are the same for a Reduce or an Allreduce.
+// TryBegin has begun it, with a context that had not ended.
 type Plain struct {
 	Verb     collective.Verb
 	Op       elem.Op
@@ -20,7 +21,12 @@ type Plain struct {
 	Dst, Src []byte
 }
 
-// fill makes a zero call stand for p, in place: a copy of one just written would stall the processor.
+// Set fills in a zero p, in place: a copy of one just written would stall the processor.
+func (p *Plain) Set(verb collective.Verb, op elem.Op, root int, typ elem.Type, unit int, dst, src []byte) {
+	p.Verb, p.Op, p.Root, p.Type, p.Unit, p.Dst, p.Src = verb, op, root, typ, unit, dst, src
+}
+
+// fill makes a zero call stand for p, likewise.
 func (p *Plain) fill(call *Call) *Call {
 	call.Verb, call.Shape, call.Unit, call.Type, call.Op, call.Root = p.Verb, p.Verb, p.Unit, p.Type, p.Op, p.Root
 	call.Dst.SetHost(p.Dst)
@@ -70,6 +76,7 @@ func (g *Group) measureQuick() {
 		g.quick[verb] = q
 	}
 	g.quick[collective.Reduce].below = min(longest, max(t.whole/(n-1), alwaysWhole)) + 1
+	g.briefBelow = min(longest, briefRoom) + 1
 }
 
 func (g *Group) isQuick(p *Plain) bool { return p.Unit < g.quick[p.Verb].below }
@@ -77,7 +84,7 @@ func (g *Group) isQuick(p *Plain) bool { return p.Unit < g.quick[p.Verb].below }
 // longer is Step for a plain call that is not quick.
 func (g *Group) longer(ctx context.Context, p *Plain) error {
 	call := p.fill(new(Call))
-	if g.quick[p.Verb].below == 0 || g.context.Troubled() || ctx.Err() != nil {
+	if g.quick[p.Verb].below == 0 {
 		return g.Step(ctx, call)
 	}
 	return g.byTeam(ctx, call) // after a system call each return is mispredicted, so few calls lie in between
@@ -86,18 +93,19 @@ func (g *Group) longer(ctx context.Context, p *Plain) error {
 // openQuickly shows this rank's input and meets. It returns where the inputs start in the
 // notes, or else 0 and how the call has ended.
 func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error) {
-	if g.context.Troubled() || ctx.Err() != nil {
-		return 0, g.longer(ctx, p)
-	}
 	q, t := &g.quick[p.Verb], g.team
-	note := t.Note()
-	if start = dataStart(q.taken, p.Unit*q.parts); len(p.Src) > 0 {
-		vec.Copy(note[start:], p.Src)
+	start = dataStart(q.taken, p.Unit*q.parts)
+	if !g.shown {
+		note := t.Note()
+		if len(p.Src) > 0 {
+			vec.Copy(note[start:], p.Src)
+		}
+		p.sign(note)
+		g.noted[t.Half()] = start + len(p.Src)
+		t.Show()
 	}
-	first := p.sign(note)
-	g.noted[t.Half()] = start + len(p.Src)
 	var passed bool
-	if t.Show(); start == thirdLine && q.delay != nil {
+	if g.shown = false; start == thirdLine && q.delay != nil {
 		passed = t.GlanceAfter(q.delay)
 	} else {
 		passed = t.Glance()
@@ -107,7 +115,7 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 			return 0, err
 		}
 	}
-	if !allHave(t.Notes(), g.local.self, first, uint64(p.Unit), uint64(p.Type)) {
+	if !allHave(t.Notes(), g.local.self, firstWord(p.Verb, p.Op, p.Root), uint64(p.Unit), uint64(p.Type)) {
 		return 0, g.openAgain(ctx, p)
 	}
 	return start, nil
@@ -124,7 +132,9 @@ func (g *Group) openAgain(ctx context.Context, p *Plain) error {
 
 // ownNote follows a meeting, when the next note has no readers left. Its lines are taken back
 // from those that it had, and up to n bytes in any case.
-func (g *Group) ownNote(n int) { vec.Own(g.team.Note()[:max(g.noted[g.team.Half()], n)]) }
+func (g *Group) ownNote(n int) { vec.Own(g.nextNote(n)) }
+
+func (g *Group) nextNote(n int) []byte { return g.team.Note()[:max(g.noted[g.team.Half()], n)] }
 
 // ownsEarly reports whether ownNote should come before the reading of the last notes. That gains
 // a crossing, unless it holds the reading up.
@@ -257,22 +267,20 @@ func (g *Group) foldQuickly(p *Plain, start, at int) {
 		if start == thirdLine {
 			g.fetchOthers(notes, start+at, n)
 		}
-		srcs := g.inputs(notes, start+at, p.Src[at:][:n])
-		vec.Reduce(p.Type.Kind(), p.Op, [][]byte{p.Dst}, srcs)
-		srcs[g.local.self] = nil
+		g.foldShown(p.Type.Kind(), p.Op, p.Dst, notes, start+at, p.Src[at:][:n])
 	}
 	if !early {
 		g.ownNote(start + len(p.Src))
 	}
 }
 
-// inputs returns this rank's own, and as much of what each other has shown from start on.
-// The caller drops its own from them afterwards.
-func (g *Group) inputs(shown [][]byte, start int, own []byte) [][]byte {
+// foldShown folds this rank's own input into dst, with as much of what each other has shown from start on.
+func (g *Group) foldShown(kind elem.Kind, op elem.Op, dst []byte, shown [][]byte, start int, own []byte) {
 	srcs := g.scratch.inputs[:len(shown)]
 	for member, b := range shown {
 		srcs[member] = b[start:][:len(own)]
 	}
 	srcs[g.local.self] = own
-	return srcs
+	vec.Reduce(kind, op, [][]byte{dst}, srcs)
+	srcs[g.local.self] = nil
 }

@@ -37,21 +37,24 @@ func NewHall(board contract.Board, rank int) *Hall { return &Hall{board: board, 
 func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
 	n := len(members)
 	t := &Team{hall: h, context: c, id: c.ID(), members: members, self: self, seats: make([]int, n), unseen: n}
-	t.others, t.levels = make([]int, 0, n-1), make([]*atomic.Uint32, 0, n-1)
+	t.others = make([]int, 0, n-1)
+	others := make([]other, 0, 2*(n-1))
 	for i := range t.sides {
 		s := &t.sides[i]
-		s.flags, s.notes, s.scratch = slices.Repeat([]*atomic.Uint64{&nobody}, n), make([][]byte, n), make([][]byte, n)
+		s.flags, s.notes, s.scratch = slices.Repeat([]*atomic.Uint64{&nobody.flag}, n), make([][]byte, n), make([][]byte, n)
 	}
 	if n <= TrayMembers {
 		t.trays = [2][][]byte{make([][]byte, n), make([][]byte, n)}
 	}
 	t.spins = c.Engine().QuickSpins() / len(members)
+	t.looks = max(t.spins/4, 1)
 	for member, rank := range members {
 		if t.seats[member] = -1; member != self {
 			world := c.Group().World(rank)
-			t.others, t.levels = append(t.others, world), append(t.levels, h.board.Level(world))
+			t.others, others = append(t.others, world), append(others, other{&nobody, h.board.Level(world)})
 		}
 	}
+	t.lines[0].others, t.lines[1].others = others, append(others, others...)[n-1:]
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -12,18 +12,13 @@ const TrayMembers = 16
 
 // side is what serves every second meeting.
 type side struct {
-	note           []byte // this member's
 	notes, scratch [][]byte
 
-	// A line that another core has read may have moved there. So flags has this member's
-	// copy of its own, and shown is the one that the others read.
-	flags []*atomic.Uint64
-	copy  atomic.Uint64
-	shown *atomic.Uint64
+	flags []*atomic.Uint64 // with Team.copy for this member's
 }
 
-// nobody is the flag of a member whose seat has not been found.
-var nobody atomic.Uint64
+// nobody stands for a member whose seat has not been found.
+var nobody Line
 
 func (t *Team) last() *side   { return &t.sides[t.step&1] }
 func (t *Team) coming() *side { return &t.sides[t.Half()] }
@@ -32,7 +27,9 @@ func (t *Team) coming() *side { return &t.sides[t.Half()] }
 func (t *Team) Half() int { return int(t.step+1) & 1 }
 
 // Note returns this member's note for the next meeting.
-func (t *Team) Note() []byte { return t.coming().note }
+func (t *Team) Note() []byte {
+	return unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(t.Line()), flagSize)), NoteSize) // a check for nil would read the line
+}
 
 // Scratch returns this member's scratch memory for the next meeting.
 func (t *Team) Scratch() []byte { return t.coming().scratch[t.self] }
@@ -78,10 +75,15 @@ func (t *Team) sit(member, index int) error {
 	}
 	for parity := range t.sides {
 		s, note := &t.sides[parity], notes[parity*contract.NoteSize:][:contract.NoteSize]
-		s.flags[member] = (*atomic.Uint64)(unsafe.Pointer(&note[0]))
+		line := (*Line)(unsafe.Pointer(&note[0]))
 		s.notes[member], s.scratch[member] = note[flagSize:], scratch[parity*half:][:half:half]
-		if member == t.self {
-			s.note, s.shown, s.flags[member] = s.notes[member], s.flags[member], &s.copy
+		switch s.flags[member] = &line.flag; {
+		case member == t.self:
+			s.flags[member], t.lines[parity].own = &t.copy, line
+		case member < t.self:
+			t.lines[parity].others[member].line = line
+		default:
+			t.lines[parity].others[member-1].line = line
 		}
 	}
 	t.unseen--

@@ -51,6 +51,15 @@ const pauseEvery = 8
 
 // Team is one member's side of the meetings. One goroutine uses it at a time.
 type Team struct {
+	id    uint64 // the context's
+	step  uint64 // the number of the last meeting
+	want  uint64 // the flag of a member present at it
+	looks int    // of Gathered, which makes no pause
+	lines [2]lines
+
+	// A line that another core has read may have moved there, so this member looks at a copy of its flag.
+	copy atomic.Uint64
+
 	hall    *Hall
 	context *engine.Context
 	members []int // ranks of the context
@@ -58,20 +67,15 @@ type Team struct {
 	self    int
 	spins   int // looks at the flags before the engine takes over the wait
 
-	id     uint64           // the context's
-	levels []*atomic.Uint32 // of the others
-
 	seats []int // each member's, or -1 until found
 	sides [2]side
 
 	trays   [2][][]byte // by member: the one in this member's seat, and the one in that one's
 	swapped int         // which of those this member holds
 
-	unseen int    // members whose seats have not been found
-	step   uint64 // the number of the last meeting
+	unseen int // members whose seats have not been found
 
 	left  int    // the spins that Glance had left
-	want  uint64 // the flag of a member present at it
 	next  int    // members before this one have been seen there
 	calm  uint64 // a value of Context.Trouble at which all was well
 	watch uint64 // the last value looked into
@@ -82,9 +86,8 @@ type Team struct {
 func (t *Team) Show() {
 	t.step++
 	t.want = t.id + t.step*states
-	s := t.last()
-	vec.Announce(s.shown, t.want)
-	vec.Publish(&s.copy, t.want)
+	vec.Announce(&t.lines[t.step&1].own.flag, t.want)
+	vec.Publish(&t.copy, t.want)
 }
 
 // Glance reports whether the meeting has passed within a moment. If not, Stay must follow.
@@ -127,8 +130,8 @@ func (t *Team) pass() bool {
 	if !allPresent(t.last().flags, t.want) {
 		return false
 	}
-	for _, level := range t.levels {
-		if level.Load() == uint32(contract.Quiet) {
+	for _, o := range t.lines[0].others {
+		if o.level.Load() == uint32(contract.Quiet) {
 			t.hall.board.Wake(t.others)
 			break
 		}
@@ -234,7 +237,7 @@ func (t *Team) examine(seq uint64) error {
 
 // leave withdraws from this meeting, or reports false if it is too late.
 func (t *Team) leave() bool {
-	own := t.last().shown
+	own := &t.lines[t.step&1].own.flag
 	own.Store(t.want + wavering)
 	t.seek()
 	for member := range t.members {

@@ -20,6 +20,8 @@ const (
 	lineBytes = 64
 )
 
+const differentLengths = "vec: Reduce was given slices of different lengths"
+
 // variant is one instruction set's way of doing the work.
 type variant struct {
 	name    string
@@ -61,9 +63,6 @@ func Reduce(kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 
 func (v *variant) reduce(access Access, kind elem.Kind, op elem.Op, dsts, srcs [][]byte) {
 	n := len(srcs[0])
-	if anyAlignment && n <= 8 && op == elem.Sum && sumWord(kind, dsts, srcs) {
-		return
-	}
 	differ := n ^ len(dsts[0])
 	for _, b := range srcs[1:] {
 		differ |= n ^ len(b)

@@ -156,10 +156,6 @@ func TestReduceMatchesReference(t *testing.T) {
 		for n := range 2*lineBytes/size + 2 {
 			checkRandom(t, r, kind, op, n, 1+r.IntN(5), 1+r.IntN(3))
 		}
-		for range 8 { // one word has a path of its own
-			checkRandom(t, r, kind, op, 1, 2+r.IntN(15), 1+r.IntN(3))
-			checkRandom(t, r, kind, op, 2, 2+r.IntN(15), 1+r.IntN(3))
-		}
 		for _, n := range []int{blockBytes/size - 1, blockBytes / size, blockBytes/size + 1, 3*blockBytes/size - 1} {
 			checkRandom(t, r, kind, op, n, 2+r.IntN(15), 1+r.IntN(4))
 		}
