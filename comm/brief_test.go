@@ -100,3 +100,82 @@ func TestTheShortCutOfTinyCollectivesKeepsThePromises(t *testing.T) {
 		}
 	}
 }
+
+// baton orders ranks without a call that would poll.
+type baton chan struct{}
+
+func (b baton) take(ctx context.Context) {
+	select {
+	case <-b:
+	case <-ctx.Done():
+		ok(ctx.Err())
+	}
+}
+
+// A tiny message that is first in the queue is taken by a short cut. Rank 0 receives only once
+// ranks 1 and 2 have sent, in that order, and has not polled since.
+func TestTheShortCutOfTinyMessagesTakesOnlyItsOwn(t *testing.T) {
+	s, turns := settings.Named(t, "shm"), [3]baton{make(baton, 1), make(baton, 1), make(baton, 1)}
+	s.Run(t, s.Plan(t, 3), func(ctx context.Context, c *comm.Comm) error {
+		for step := range 600 {
+			n := step / 7 % 6
+			message := func(from int) []int32 { return slices.Repeat([]int32{int32(10*step + from)}, n) }
+			if c.Rank() != 0 {
+				turns[c.Rank()].take(ctx)
+				ok(comm.Send(ctx, c, message(c.Rank()), 0, 5))
+				ok(comm.Send(ctx, c, message(3+c.Rank()), 0, 5+step%2))
+				turns[(c.Rank()+1)%3] <- struct{}{}
+				continue
+			}
+			turns[1] <- struct{}{}
+			turns[0].take(ctx)
+			expect := func(room, from, tag, want int) {
+				got := make([]int32, room)
+				equal(must(comm.Recv(ctx, c, got, from, tag)), comm.Status{Source: from, Tag: tag, Count: n})
+				same("the message", got[:n], message(want))
+			}
+			left := [][3]int{{1, 5, 1}, {1, 5 + step%2, 4}, {2, 5, 2}, {2, 5 + step%2, 5}}
+			switch way := step % 7; {
+			case way == 0 && n > 0:
+				fails(second(comm.Recv(ctx, c, make([]int32, n-1), 1, 5)), comm.ErrTruncated)
+			case way == 1 && n > 0:
+				fails(second(comm.Recv(ctx, c, make([]float32, n), 1, 5)), comm.ErrMismatch)
+			case way == 2:
+				left = slices.Concat(left[2:], left[:2])
+			case way == 3 && step%2 == 1:
+				left[0], left[1] = left[1], left[0]
+			case way == 4:
+				expect(n+1, 1, 5, 1)
+				left = left[1:]
+			}
+			for _, m := range left {
+				expect(n, m[0], m[1], m[2])
+			}
+		}
+		return nil
+	})
+}
+
+// A receive that was posted or noted earlier has the first claim on a tiny message.
+func TestTheShortCutOfTinyMessagesYieldsToEarlierReceives(t *testing.T) {
+	s, turns := settings.Named(t, "shm"), [2]baton{make(baton, 1), make(baton, 1)}
+	s.Run(t, s.Plan(t, 2), func(ctx context.Context, c *comm.Comm) error {
+		for step := range 100 {
+			if c.Rank() == 1 {
+				turns[1].take(ctx)
+				ok(comm.Send(ctx, c, []int{step}, 0, 0))
+				ok(comm.Send(ctx, c, []int{-step}, 0, 0))
+				turns[0] <- struct{}{}
+				continue
+			}
+			got := make([]int, 2)
+			earlier := comm.Irecv(ctx, c, got[:1], []int{1, comm.AnySource}[step%2], 0)
+			turns[1] <- struct{}{}
+			turns[0].take(ctx)
+			must(comm.Recv(ctx, c, got[1:], 1, 0))
+			must(earlier.Wait(ctx))
+			same("the messages", got, []int{step, -step})
+		}
+		return nil
+	})
+}

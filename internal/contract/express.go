@@ -14,17 +14,22 @@ type Express interface {
 }
 
 // Lane has the short cuts to and from one peer. Put and Take are for a Quiet frame whose header is only
-// a Label. They, Ring, Post, Peek and Skip are called like Send and Poll, and the others like Ready.
+// a Label. They, Vacate, Ring, Post, Peek and Skip are called like Send and Poll, and the others like Ready.
 type Lane interface {
+	// Rail returns the same each time.
+	Rail() *Rail
+
+	// Vacate shows the senders that the places before head have been read through the Rail.
+	Vacate(head uint64)
+
 	// Prepare says that a Put follows at once.
 	Prepare()
 
 	// Put is Send, but wakes nobody. It reports whether the frame was Taken, and otherwise has done
-	// nothing. The caller then unlocks its mutex, which spares Put a fence of its own, and asks Due.
+	// nothing. The caller then unlocks its mutex, which spares Put a fence of its own, and asks Rail.Due.
 	Put(label Label, body []byte) (place uint64, taken bool)
 
-	// Due reports whether Ring has to follow a Put, since the peer may have to be woken.
-	Due(place uint64) bool
+	// Ring wakes the peer for a place that is due.
 	Ring(place uint64)
 
 	// Post is all of that for any frame: the rest of its header is id and n. A Sink may call it too.

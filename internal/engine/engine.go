@@ -146,6 +146,7 @@ func New(config Config) *Engine {
 		e.peers[rank] = peer{Route: route, rank: rank, limits: route.Link.Limits(), credit: e.share}
 		if link, ok := route.Link.(contract.Express); ok {
 			e.peers[rank].lane = link.Lane(rank)
+			e.peers[rank].rail = e.peers[rank].lane.Rail()
 		}
 		if !slices.Contains(e.links, route.Link) {
 			e.links = append(e.links, route.Link)

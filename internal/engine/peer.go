@@ -12,7 +12,8 @@ type peer struct {
 	contract.Route
 	rank   int
 	limits contract.Limits
-	lane   contract.Lane // if its link has short cuts
+	lane   contract.Lane  // if its link has short cuts
+	rail   *contract.Rail // the lane's
 
 	first, last *frame // the backlog
 	listed      bool   // in Engine.backlogged

@@ -34,7 +34,7 @@ func (c *Context) QuickSend(data []byte, typ elem.Type, rank, tag int) bool {
 			e.spend(p, len(data))
 		}
 	}
-	if e.mu.Unlock(); sent && p.lane.Due(place) {
+	if e.mu.Unlock(); sent && p.rail.Due(place) {
 		e.ring(p, place)
 	}
 	return sent
@@ -55,7 +55,7 @@ func (c *Context) QuickIsend(data []byte, typ elem.Type, rank, tag int) (t *Tick
 			t = e.success()
 		}
 	}
-	if e.mu.Unlock(); sent && p.lane.Due(place) {
+	if e.mu.Unlock(); sent && p.rail.Due(place) {
 		e.ring(p, place)
 	}
 	return t
@@ -112,8 +112,7 @@ func (c *Context) takeNext(p *peer, buf []byte, label contract.Label, spins int)
 	e, n := c.e, contract.OtherFrame
 	if e.mu.Lock(); len(e.deferred) == 0 && c.takesNext(p) {
 		if n = p.lane.Take(label, buf, spins); n >= 0 {
-			e.progress++
-			if p.owed += n + EnvelopeCost; p.owed >= e.share>>3 {
+			if e.owes(p, n) {
 				e.postCredit(p)
 				e.settleCredit()
 			}
@@ -121,6 +120,13 @@ func (c *Context) takeNext(p *peer, buf []byte, label contract.Label, spins int)
 	}
 	e.mu.Unlock()
 	return n
+}
+
+// owes counts a message of n bytes that a short cut has taken, and reports whether credit is due.
+func (e *Engine) owes(p *peer, n int) bool {
+	e.progress++
+	p.owed += n + EnvelopeCost
+	return p.owed >= e.share>>3
 }
 
 // settleCredit is all that a short cut needs of unlock: a link may have refused its credit.

@@ -92,7 +92,7 @@ func (l *Link) open(fds []int) error {
 	for i := range l.peers {
 		p := &l.peers[i]
 		p.link, p.index, p.queue, p.status, p.bell = l, i, &segment.queues[i], &segment.statuses[i], fds[1+i]
-		p.sole = len(l.peers) == 2 // a rank's messages to itself take another link
+		p.layRail()
 	}
 	l.bell = os.NewFile(uintptr(fds[1+l.self]), "doorbell")
 	l.heap.open(l.fd, l.self)

@@ -184,7 +184,7 @@ func (l *Link) reportDepartures(sink contract.Sink) bool {
 // reports false if one is.
 func (l *Link) skipAbandoned(place uint64) bool {
 	for i := range l.statuses {
-		if s := &l.statuses[i]; s.state.Load() == running && atomic.LoadUint64(&s.intent) == intent(l.self, place) {
+		if s := &l.statuses[i]; s.state.Load() == running && atomic.LoadUint64(&s.intent) == contract.Intent(l.self, place) {
 			_, filled := l.inbox.filled(place)
 			return filled
 		}

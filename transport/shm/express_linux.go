@@ -8,14 +8,30 @@ import (
 // Lane implements contract.Express.
 func (l *Link) Lane(rank int) contract.Lane { return &l.peers[l.index[rank]] }
 
+func (p *peer) layRail() {
+	l, q := p.link, p.queue
+	p.rail = contract.Rail{
+		Out: q.cells[:], Tail: &q.tail, Pressing: &q.pressing, Level: &p.status.level, Peer: p.index,
+		In: l.inbox.cells[:], Next: &l.next, Intent: &l.own.intent, Self: l.self,
+		Ahead: ownAhead, Early: answerEarly,
+		Sole: len(l.peers) == 2, // a rank's messages to itself take another link
+	}
+}
+
+// Rail implements contract.Lane.
+func (p *peer) Rail() *contract.Rail { return &p.rail }
+
+// Vacate implements contract.Lane.
+func (p *peer) Vacate(head uint64) { p.link.makeRoom(head) }
+
 // Prepare implements contract.Lane. The receiver is polling the cell, and it takes about as
 // long to get its line back as to check the call and take the lock.
-func (p *peer) Prepare() { vec.Own(p.queue.cells[p.queue.tail.Load()%cells].inline[:1]) }
+func (p *peer) Prepare() { vec.Own(p.rail.Line(p.queue.tail.Load())) }
 
 // Put implements contract.Lane.
 func (p *peer) Put(label contract.Label, body []byte) (uint64, bool) {
 	q, place := p.queue, p.queue.tail.Load()
-	if int64(place-p.head) >= cells || !p.claimAt(place) { // claim's first try, without the call
+	if !p.rail.HasRoom(place) || !p.rail.Claim(place) { // claim's first try, without the call
 		var ok bool
 		if place, ok = p.claim(); !ok {
 			return 0, false
@@ -25,21 +41,15 @@ func (p *peer) Put(label contract.Label, body []byte) (uint64, bool) {
 	if len(body) > inlineSize {
 		vec.Copy(q.bodies[place%cells][:], body)
 	} else {
-		contract.CopySmall(c.inline[:], body)
+		contract.CopySmall(c.Inline[:], body)
 	}
-	*c.header.Label(), c.header.ID, c.header.Len = label, 0, 0
-	vec.Publish(&c.flag, flagOf(place, p.link.self, len(body)))
+	p.rail.Seal(c, place, label, len(body))
 	p.follow(place, len(body))
 	return place, true
 }
 
-// Due implements contract.Lane.
-func (p *peer) Due(place uint64) bool {
-	return p.status.level.Load() <= uint32(p.queue.urgencyFrom(place, contract.Quiet))
-}
-
 // Ring implements contract.Lane.
-func (p *peer) Ring(place uint64) { p.link.ring(p.index, p.queue.urgencyFrom(place, contract.Quiet)) }
+func (p *peer) Ring(place uint64) { p.link.ring(p.index, p.rail.Urgency(place, contract.Quiet)) }
 
 // Post implements contract.Lane.
 func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
@@ -55,12 +65,12 @@ func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
 	if len(body) > inlineSize {
 		vec.Copy(q.bodies[place%cells][:], body)
 	} else if len(body) > 0 {
-		contract.CopySmall(c.inline[:], body)
+		contract.CopySmall(c.Inline[:], body)
 	}
-	*c.header.Label(), c.header.ID, c.header.Len = label, id, n
+	*c.Header.Label(), c.Header.ID, c.Header.Len = label, id, n
 	q.publish(place, p.link.self, len(body))
 	p.refusals = 0
-	if urgency = q.urgencyFrom(place, urgency); p.status.level.Load() <= uint32(urgency) {
+	if urgency = p.rail.Urgency(place, urgency); p.status.level.Load() <= uint32(urgency) {
 		p.link.ring(p.index, urgency)
 	}
 	return true
@@ -69,21 +79,20 @@ func (p *peer) Post(label contract.Label, id, n uint64, body []byte) bool {
 // follow gets ready for the place after one that Put has filled with n bytes.
 func (p *peer) follow(place uint64, n int) {
 	q := p.queue
-	// Only in a run of messages: where the two take turns, the receiver would have the line back by then.
-	if ahead := place + ownAhead; p.asked && int64(ahead-p.head) < cells {
-		vec.Own(q.cells[ahead%cells].inline[:1]) // which shares its line with the flag
+	if p.rail.InRun(place) {
+		vec.Own(p.rail.Line(place + ownAhead))
 	}
 	// Only a queue's one busy sender can tell that the next place will be its own too.
-	if n > inlineSize && place == p.next && int64(place+1-p.head) < cells {
+	if n > inlineSize && place == p.next && p.rail.HasRoom(place+1) {
 		vec.Own(q.bodies[(place+1)%cells][:n])
 	}
-	p.next, p.asked = place+1, true
+	p.next = place + 1
 }
 
 // Await implements contract.Lane.
 func (p *peer) Await(spins int) bool {
 	place := p.link.next.Load()
-	return p.link.inbox.cells[place%cells].await(place, spins)
+	return await(&p.link.inbox.cells[place%cells], place, spins)
 }
 
 // Take implements contract.Lane.
@@ -91,17 +100,16 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 	l := p.link
 	place := l.next.Load()
 	c := &l.inbox.cells[place%cells]
-	flag := c.flag.Load()
-	if !names(flag, place) {
-		for ; !names(flag, place); flag = c.flag.Load() { // await, without the call
+	flag := c.Flag.Load()
+	if !contract.Names(flag, place) {
+		for ; !contract.Names(flag, place); flag = c.Flag.Load() { // await, without the call
 			if spins--; spins < 0 {
 				return contract.NoFrame
 			} else if uint(spins)%pauseEvery == 1 {
 				vec.Pause()
 			}
 		}
-		if answerEarly && p.asked { // the two take turns, so an answer is likely
-			p.asked = false
+		if p.rail.Answers() {
 			p.Prepare()
 		}
 	}
@@ -110,7 +118,7 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 		return contract.OtherFrame
 	}
 	contract.CopySmall(buf, body)
-	if vec.Publish(&l.next, place+1); (place+1)%headEvery == 0 { // and pass
+	if vec.Publish(&l.next, place+1); (place+1)%contract.HeadEvery == 0 { // and pass
 		l.makeRoom(place + 1)
 	}
 	return len(body)
@@ -120,8 +128,8 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 func (p *peer) Peek(spins int) (*contract.Header, []byte) {
 	l := p.link
 	place := l.next.Load()
-	if c := &l.inbox.cells[place%cells]; c.await(place, spins) {
-		if sender, h, body := l.inbox.read(place, c.flag.Load()); sender == p.index {
+	if c := &l.inbox.cells[place%cells]; await(c, place, spins) {
+		if sender, h, body := l.inbox.read(place, c.Flag.Load()); sender == p.index {
 			return h, body
 		}
 	}
@@ -133,7 +141,7 @@ func (p *peer) Skip() { p.link.pass(p.link.next.Load()) }
 
 // pass consumes the frame at the next place.
 func (l *Link) pass(place uint64) {
-	if vec.Publish(&l.next, place+1); (place+1)%headEvery == 0 {
+	if vec.Publish(&l.next, place+1); (place+1)%contract.HeadEvery == 0 {
 		l.makeRoom(place + 1)
 	}
 }

@@ -49,16 +49,14 @@ type Link struct {
 }
 
 type peer struct {
+	rail      contract.Rail
 	link      *Link
 	index     int // of Link.peers
 	queue     *queue
 	status    *status
 	rank, pid int
 	bell      int
-	head      uint64      // our last sight of its queue's
 	next      uint64      // the place after the last that Put has filled
-	sole      bool        // no other rank sends to it
-	asked     bool        // Put has run since Take last waited
 	refusals  int         // in a row
 	blocked   bool        // in Link.blocked
 	noticed   bool        // in Link.leaving, or reported
@@ -108,7 +106,7 @@ func (l *Link) Send(rank int, h *contract.Header, body *contract.Body) contract.
 	}
 	q.fill(place, l.self, h, body)
 	p.refusals = 0
-	l.ring(to, q.urgencyFrom(place, h.Urgency))
+	l.ring(to, p.rail.Urgency(place, h.Urgency))
 	return contract.Taken
 }
 
@@ -141,8 +139,8 @@ func (l *Link) plead() {
 		}
 		l.own.starved.Store(1)
 		q.wanted.Store(1)
-		q.press(contract.Urgent, p.head+cells)
-		if q.head.Load() != p.head || l.statuses[to].state.Load() >= left {
+		q.press(contract.Urgent, p.rail.Head+cells)
+		if q.head.Load() != p.rail.Head || l.statuses[to].state.Load() >= left {
 			l.knock(l.self)
 		} else {
 			l.ring(to, contract.Urgent)
@@ -185,7 +183,7 @@ func (l *Link) Poll(sink contract.Sink) bool {
 		if sender, h, body := l.inbox.read(place, flag); !l.peers[sender].reported {
 			sink.Deliver(l.peers[sender].rank, h, body)
 		}
-		if (place+1)%headEvery == 0 {
+		if (place+1)%contract.HeadEvery == 0 {
 			l.makeRoom(place + 1)
 		}
 	}

@@ -89,7 +89,7 @@ func TestLayoutKeepsWritersApart(t *testing.T) {
 	for name, size := range map[string]uintptr{
 		"header": unsafe.Sizeof(header{}), "status": unsafe.Sizeof(status{}), "intent": unsafe.Offsetof(status{}.intent),
 		"tail": unsafe.Offsetof(q.tail),
-		"head": unsafe.Offsetof(q.head), "cells": unsafe.Offsetof(q.cells), "cell": unsafe.Sizeof(cell{}), "queue": unsafe.Sizeof(q),
+		"head": unsafe.Offsetof(q.head), "cells": unsafe.Offsetof(q.cells), "cell": unsafe.Sizeof(contract.Cell{}), "queue": unsafe.Sizeof(q),
 	} {
 		if size%128 != 0 {
 			t.Errorf("%s is at or of %d bytes, which is not a whole pair of cache lines", name, size)

@@ -41,45 +41,24 @@ type queue struct {
 	wanted atomic.Uint32 // set by a starved sender, cleared by the receiver
 	_      [116]byte
 
-	cells  [cells]cell
+	cells  [cells]contract.Cell
 	bodies [cells][bodySize]byte // for the bodies that do not fit their cell
 }
-
-// cell is two cache lines. A body of up to 16 bytes shares the first with the flag.
-type cell struct {
-	flag   atomic.Uint64 // place+1 in the upper half, then the sender and the body's length
-	header contract.Header
-	inline [inlineSize]byte
-}
-
-const inlineSize = 128 - 8 - contract.HeaderSize
-
-func intent(receiver int, place uint64) uint64 { return uint64(receiver+1)<<48 | place&(1<<48-1) }
 
 // claim returns a place in p's queue, or false if that is full.
 func (p *peer) claim() (uint64, bool) {
 	for {
 		place := p.queue.tail.Load()
-		if int64(place-p.head) >= cells {
-			if p.head = p.queue.head.Load(); int64(place-p.head) >= cells {
+		if !p.rail.HasRoom(place) {
+			if p.rail.Head = p.queue.head.Load(); !p.rail.HasRoom(place) {
 				p.link.own.intent = 0
 				return 0, false
 			}
 		}
-		if p.claimAt(place) {
+		if p.rail.Claim(place) {
 			return place, true
 		}
 	}
-}
-
-// claimAt tries for a place that has room.
-func (p *peer) claimAt(place uint64) bool {
-	p.link.own.intent = intent(p.index, place) // published by the write to tail
-	if p.sole {
-		vec.Publish(&p.queue.tail, place+1)
-		return true
-	}
-	return p.queue.tail.CompareAndSwap(place, place+1)
 }
 
 func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contract.Body) {
@@ -87,9 +66,9 @@ func (q *queue) fill(place uint64, sender int, h *contract.Header, body *contrac
 	if body.Len > inlineSize {
 		body.CopyTo(q.bodies[place%cells][:])
 	} else if body.Len > 0 {
-		body.CopyTo(c.inline[:])
+		body.CopyTo(c.Inline[:])
 	}
-	to := &c.header // field by field, as the engine has just written them
+	to := &c.Header // field by field, as the engine has just written them
 	to.Kind, to.Flags, to.Urgency, to.Tag = h.Kind, h.Flags, h.Urgency, h.Tag
 	to.Context, to.Type, to.ID, to.Len = h.Context, h.Type, h.ID, h.Len
 	if h.Urgency > contract.Quiet {
@@ -106,38 +85,19 @@ func (q *queue) press(urgency contract.Urgency, place uint64) {
 	}
 }
 
-// urgencyFrom returns the greatest urgency of a place just filled and of those behind it.
-func (q *queue) urgencyFrom(place uint64, own contract.Urgency) contract.Urgency {
-	switch {
-	case q.pressing[1].Load() > place:
-		return contract.Urgent
-	case q.pressing[0].Load() > place:
-		return max(own, contract.Transfer)
-	}
-	return own
-}
-
 func (q *queue) publish(place uint64, sender, bodyLen int) {
-	vec.Announce(&q.cells[place%cells].flag, flagOf(place, sender, bodyLen))
-}
-
-func flagOf(place uint64, sender, bodyLen int) uint64 {
-	return (place+1)<<32 | uint64(sender)<<16 | uint64(bodyLen)
+	vec.Announce(&q.cells[place%cells].Flag, contract.Flag(place, sender, bodyLen))
 }
 
 // filled returns the flag of a place, and whether its sender has stored it.
 func (q *queue) filled(place uint64) (uint64, bool) {
-	flag := q.cells[place%cells].flag.Load()
-	return flag, names(flag, place)
+	flag := q.cells[place%cells].Flag.Load()
+	return flag, contract.Names(flag, place)
 }
 
-func names(flag, place uint64) bool { return uint32(flag>>32) == uint32(place+1) }
-
-func (c *cell) holds(place uint64) bool { return names(c.flag.Load(), place) }
-
 // await reports whether c holds a place, looking up to this many times more.
-func (c *cell) await(place uint64, spins int) bool {
-	for ; !c.holds(place); spins-- {
+func await(c *contract.Cell, place uint64, spins int) bool {
+	for ; !contract.Names(c.Flag.Load(), place); spins-- {
 		if spins == 0 {
 			return false
 		}
@@ -150,9 +110,10 @@ func (c *cell) await(place uint64, spins int) bool {
 
 // read returns the frame at a filled place.
 func (q *queue) read(place, flag uint64) (sender int, h *contract.Header, body []byte) {
-	c, n := &q.cells[place%cells], int(uint16(flag))
+	c := &q.cells[place%cells]
+	sender, n := contract.Filler(flag)
 	if n > inlineSize {
-		return int(uint16(flag >> 16)), &c.header, q.bodies[place%cells][:n]
+		return sender, &c.Header, q.bodies[place%cells][:n]
 	}
-	return int(uint16(flag >> 16)), &c.header, c.inline[:n]
+	return sender, &c.Header, c.Inline[:n]
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/machine"
 )
 
@@ -32,8 +33,7 @@ var ownAhead = [...]uint64{
 }[machine.Processor()]
 
 const (
-	// cells is the depth of a queue: two windows of the usual 64 messages.
-	cells = 128
+	cells, inlineSize = contract.Cells, contract.InlineSize
 
 	// bodySize is the longest frame, so a piece of a stream stays in the first-level
 	// cache while it is copied.
@@ -65,10 +65,8 @@ const (
 	// mappings bounds the peers' allocations that stay mapped while not in use.
 	mappings = 1024
 
-	// pollCells bounds one poll, and headEvery is how often it shows its progress to
-	// the senders.
+	// pollCells bounds one poll.
 	pollCells = 64
-	headEvery = 16
 
 	// pauseEvery is how many looks at a flag go to one pause, which is as long as several.
 	pauseEvery = 16

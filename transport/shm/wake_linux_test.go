@@ -24,7 +24,7 @@ func TestAFrameBehindAnUnfilledPlaceStillWakesItsReceiver(t *testing.T) {
 			t.Fatal("a poll got past a place that is not filled")
 		}
 		q.fill(place, slow.self, quiet, &contract.Body{})
-		if slow.ring(0, q.urgencyFrom(place, quiet.Urgency)); !rung() {
+		if slow.ring(0, slow.peers[0].rail.Urgency(place, quiet.Urgency)); !rung() {
 			t.Errorf("a frame of urgency %d can be read, and its receiver sleeps", urgency)
 		}
 
@@ -45,7 +45,7 @@ func TestASenderWithoutRoomBehindAnUnfilledPlaceStillWakesTheReceiver(t *testing
 	}
 	receiver.Arm(contract.Urgent)
 	q.fill(place, slow.self, quiet, &contract.Body{})
-	if slow.ring(0, q.urgencyFrom(place, quiet.Urgency)); receiver.own.level.Load() != 0 {
+	if slow.ring(0, slow.peers[0].rail.Urgency(place, quiet.Urgency)); receiver.own.level.Load() != 0 {
 		t.Error("the receiver could make room, and sleeps")
 	}
 }
