@@ -97,7 +97,12 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 	start = dataStart(q.taken, p.Unit*q.parts)
 	if !g.shown {
 		note := t.Note()
-		if len(p.Src) > 0 {
+		switch own := q.own * p.Unit; {
+		case len(p.Src) == 0:
+		case q.parts > 1 && start == thirdLine: // nobody reads this rank's own part there
+			vec.Copy(note[start:], p.Src[:own])
+			vec.Copy(note[start+own+p.Unit:], p.Src[own+p.Unit:])
+		default:
 			vec.Copy(note[start:], p.Src)
 		}
 		p.sign(note)
