@@ -70,7 +70,7 @@ func (g *Group) measureQuick() {
 		if q.below = longest/q.parts + 1; call.split() {
 			q.own = g.local.self
 		}
-		if n > 2 && n <= t.holdoffRanks {
+		if n <= t.holdoffRanks {
 			q.delay = new(holdoff.Delay)
 		}
 		g.quick[verb] = q

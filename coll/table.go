@@ -44,7 +44,7 @@ type Table struct {
 	// reader has to ask for more.
 	taking bool
 
-	// From 3 ranks up to holdoffRanks, those with long notes delay their first look at a meeting. On
+	// Up to holdoffRanks, ranks with long notes delay their first look at a meeting. On
 	// Zen 3 that has slowed ranks which drift by more than it sped those in lockstep.
 	holdoffRanks int
 
