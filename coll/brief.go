@@ -48,9 +48,10 @@ func (g *Group) BriefBcast(buf []byte, typ elem.Type, root int) bool {
 		g.shown = true
 		return false
 	}
-	if vec.Own(g.nextNote(termsSize)); root != g.rank {
+	if root != g.rank {
 		copy(buf, t.Notes()[root][termsSize:])
 	}
+	vec.Own(g.nextNote(termsSize))
 	g.context.Leave()
 	return true
 }
@@ -68,7 +69,6 @@ func (g *Group) BriefJoin(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		g.shown = true
 		return false
 	}
-	vec.Own(g.nextNote(termsSize))
 	at := 0
 	if verb == collective.Alltoall {
 		at = g.rank * unit
@@ -79,6 +79,7 @@ func (g *Group) BriefJoin(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		}
 		copy(dst[member*unit:], from[at:at+unit])
 	}
+	vec.Own(g.nextNote(termsSize))
 	g.context.Leave()
 	return true
 }
@@ -96,10 +97,10 @@ func (g *Group) BriefFold(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		g.shown = true
 		return false
 	}
-	vec.Own(g.nextNote(termsSize))
 	if dst != nil && (op != elem.Sum || !vec.SumWord(typ.Kind(), dst, t.Notes(), termsSize, g.rank, src)) {
 		g.foldShown(typ.Kind(), op, dst, t.Notes(), termsSize, src)
 	}
+	vec.Own(g.nextNote(termsSize))
 	g.context.Leave()
 	return true
 }

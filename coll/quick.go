@@ -76,7 +76,9 @@ func (g *Group) measureQuick() {
 		g.quick[verb] = q
 	}
 	g.quick[collective.Reduce].below = min(longest, max(t.whole/(n-1), alwaysWhole)) + 1
-	g.briefBelow = min(longest, briefRoom) + 1
+	if g.context.Engine().QuickYields() == 0 { // ranks that share a core nearly always have to wait
+		g.briefBelow = min(longest, briefRoom) + 1
+	}
 }
 
 func (g *Group) isQuick(p *Plain) bool { return p.Unit < g.quick[p.Verb].below }
