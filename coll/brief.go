@@ -69,7 +69,10 @@ func (g *Group) BriefJoin(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		g.shown = true
 		return false
 	}
-	at := 0
+	at, early := 0, ownsEarly(len(t.Notes()), termsSize)
+	if early {
+		vec.Own(g.nextNote(termsSize))
+	}
 	if verb == collective.Alltoall {
 		at = g.rank * unit
 	}
@@ -79,7 +82,9 @@ func (g *Group) BriefJoin(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		}
 		copy(dst[member*unit:], from[at:at+unit])
 	}
-	vec.Own(g.nextNote(termsSize))
+	if !early {
+		vec.Own(g.nextNote(termsSize))
+	}
 	g.context.Leave()
 	return true
 }
@@ -97,10 +102,16 @@ func (g *Group) BriefFold(verb collective.Verb, dst, src []byte, typ elem.Type, 
 		g.shown = true
 		return false
 	}
+	early := ownsEarly(len(t.Notes()), termsSize)
+	if early {
+		vec.Own(g.nextNote(termsSize))
+	}
 	if dst != nil && (op != elem.Sum || !vec.SumWord(typ.Kind(), dst, t.Notes(), termsSize, g.rank, src)) {
 		g.foldShown(typ.Kind(), op, dst, t.Notes(), termsSize, src)
 	}
-	vec.Own(g.nextNote(termsSize))
+	if !early {
+		vec.Own(g.nextNote(termsSize))
+	}
 	g.context.Leave()
 	return true
 }
