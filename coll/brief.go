@@ -22,7 +22,6 @@ func (g *Group) BriefBarrier() bool {
 		return false
 	}
 	t, first := g.team, firstWord(collective.Barrier, 0, 0)
-	g.noted[t.Half()] = termsSize
 	t.Line().Words = [3]uint64{first, 0, 0}
 	if t.Show(); !t.Gathered() || !t.Agreed(first, 0, 0) {
 		g.shown = true
@@ -42,7 +41,6 @@ func (g *Group) BriefBcast(buf []byte, typ elem.Type, root int) bool {
 	if root == g.rank {
 		copy(t.Note()[termsSize:], buf)
 	}
-	g.noted[t.Half()] = termsSize
 	t.Line().Words = [3]uint64{first, uint64(len(buf)), uint64(typ)}
 	if t.Show(); !t.Gathered() || !t.Agreed(first, uint64(len(buf)), uint64(typ)) {
 		g.shown = true
@@ -63,7 +61,6 @@ func (g *Group) BriefJoin(verb collective.Verb, dst, src []byte, typ elem.Type, 
 	}
 	t, first := g.team, firstWord(verb, 0, 0)
 	copy(t.Note()[termsSize:], src)
-	g.noted[t.Half()] = termsSize
 	t.Line().Words = [3]uint64{first, uint64(unit), uint64(typ)}
 	if t.Show(); !t.Gathered() || !t.Agreed(first, uint64(unit), uint64(typ)) {
 		g.shown = true
@@ -96,7 +93,6 @@ func (g *Group) BriefFold(verb collective.Verb, dst, src []byte, typ elem.Type, 
 	}
 	t, first := g.team, firstWord(verb, op, root)
 	copy(t.Note()[termsSize:], src)
-	g.noted[t.Half()] = termsSize
 	t.Line().Words = [3]uint64{first, uint64(len(src)), uint64(typ)}
 	if t.Show(); !t.Gathered() || !t.Agreed(first, uint64(len(src)), uint64(typ)) {
 		g.shown = true

@@ -67,7 +67,7 @@ type Group struct {
 	rank       int
 	team       *team.Team // opened by the first collective
 	briefBelow int        // 1 more than the longest input of a brief call
-	noted      [2]int     // how much a quick call last showed in each note
+	noted      [2]int     // how much quick calls have lately shown in each note
 	shown      bool       // a brief call has gone to its meeting, and left the rest to a quick one
 
 	*Resources

@@ -108,7 +108,7 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 			vec.Copy(note[start:], p.Src)
 		}
 		p.sign(note)
-		g.noted[t.Half()] = start + len(p.Src)
+		g.noted[t.Half()] = max(g.noted[t.Half()], start+len(p.Src))
 		t.Show()
 	}
 	var passed bool
@@ -141,7 +141,17 @@ func (g *Group) openAgain(ctx context.Context, p *Plain) error {
 // from those that it had, and up to n bytes in any case.
 func (g *Group) ownNote(n int) { vec.Own(g.nextNote(n)) }
 
-func (g *Group) nextNote(n int) []byte { return g.team.Note()[:max(g.noted[g.team.Half()], n)] }
+// notedFade is how many bytes a turn a long note is forgotten by. A rank that waits for a short one
+// prefetches the lines after its flag, and the next long one would have to win them back.
+const notedFade = 16
+
+func (g *Group) nextNote(n int) []byte {
+	if noted := &g.noted[g.team.Half()]; *noted > n {
+		n = *noted
+		*noted -= notedFade
+	}
+	return g.team.Note()[:n]
+}
 
 // ownsEarly reports whether ownNote should come before the reading of the last notes. That gains
 // a crossing, unless it holds the reading up.
