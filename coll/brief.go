@@ -16,9 +16,12 @@ import (
 // briefRoom is the longest input.
 const briefRoom = secondLine - termsSize
 
+// briefBarrierRanks is the most for which a brief Barrier gains. On 8 cores it loses a tenth.
+const briefBarrierRanks = 4
+
 // BriefBarrier goes with Barrier.
 func (g *Group) BriefBarrier() bool {
-	if g.briefBelow == 0 {
+	if g.briefBelow == 0 || len(g.team.Notes()) > briefBarrierRanks {
 		return false
 	}
 	t, first := g.team, firstWord(collective.Barrier, 0, 0)
