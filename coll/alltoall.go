@@ -32,7 +32,7 @@ func (p party) pairwise(ctx context.Context, window int, dst, src func(member in
 		if min(len(p.scratch.sends), len(p.scratch.receives)) < n-1 { // with an empty part there are no turns
 			return p.exchange(ctx)
 		}
-		return p.swap(ctx, nil)
+		return p.swap(ctx, nil, 0)
 	}
 	for first := 1; first < n; first += window {
 		p.addTurns(first, min(first+window, n), dst, src)

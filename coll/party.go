@@ -96,9 +96,9 @@ func (g *Group) exchange(ctx context.Context) error {
 }
 
 // swap carries them out in turns, as engine.Context.Swap does.
-func (g *Group) swap(ctx context.Context, halfway func()) error {
+func (g *Group) swap(ctx context.Context, halfway func(), held int) error {
 	defer g.forgetMessages()
-	return g.context.Swap(ctx, g.scratch.sends, g.scratch.receives, halfway)
+	return g.context.Swap(ctx, g.scratch.sends, g.scratch.receives, halfway, held)
 }
 
 func (g *Group) forgetMessages() {

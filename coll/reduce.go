@@ -12,7 +12,7 @@ import (
 // shared memory; then the results go where they are wanted.
 func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 	n := len(p.ranks)
-	if n == 2 && (call.Shape == collective.Allreduce || call.Shape == collective.Reduce) {
+	if n == 2 && (call.Shape == collective.Reduce || call.Shape == collective.Allreduce && p.shareWindow(call) > 1) {
 		return p.reduceByTree(ctx, call) // which for two is the same order
 	}
 	longest, batch := call.Unit, p.Table.batch
@@ -39,27 +39,28 @@ func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 	return nil
 }
 
+// shareWindow returns to how many members a share is sent at once. Long ones go to one at a time,
+// so that they are read while in the cache.
+func (p party) shareWindow(call *Call) int {
+	return min(max(p.Table.inFlight*len(p.ranks)/min(max(call.Unit, 1), p.Table.batch), 1), p.Table.window)
+}
+
 func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member int) (lo, hi int)) error {
 	n, dst, src := len(p.ranks), call.Dst.Bytes(), call.Src.Bytes()
 	lo, hi := bounds(p.self)
 	room := spare.Borrow(n * (hi - lo))
 	defer spare.Return(room)
 	slot := func(member int) []byte { return (*room)[member*(hi-lo):][:hi-lo] }
-	// Long shares go to one member at a time, so that they are read while in the cache.
-	window := min(max(p.Table.inFlight*n/min(call.Unit, p.Table.batch), 1), p.Table.window)
+	window := p.shareWindow(call)
 	part := func(b []byte, member int) []byte {
 		lo, hi := bounds(member)
 		return b[lo:hi]
 	}
 	shareFor := func(to int) []byte { return part(src, to) }
-	foldInto := func(result []byte, inputs int) { p.foldInputs(call, result, inputs, src[lo:hi], slot) }
 	if window == 1 && call.Shape == collective.Allreduce && len(shareFor(n-1)) > 0 { // the last share is the shortest
-		// The results' receives are posted with the shares'. In place too: no member has a result
-		// before it has all that it overwrites.
-		p.addTurns(1, n, slot, shareFor)
-		p.addTurns(1, n, func(from int) []byte { return part(dst, from) }, func(int) []byte { return dst[lo:hi] })
-		return p.swap(ctx, func() { foldInto(dst[lo:hi], n) })
+		return p.allreduceInTurns(ctx, call, part, slot)
 	}
+	foldInto := func(result []byte, inputs int) { p.foldInputs(call, result, inputs, src[lo:hi], slot) }
 	if err := p.pairwise(ctx, window, slot, shareFor); err != nil {
 		return err
 	}
@@ -95,4 +96,29 @@ func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member i
 		}
 		return resultFor(to)
 	})
+}
+
+// allreduceInTurns is a batch in which shares and then results go to one member at a time.
+//
+// In place, the results' receives are posted with the shares': no member has a result before it has all
+// that it overwrites. Otherwise the shares land in dst rather than in their slots, so that the results find
+// its lines in the cache. Only the place of the first result, which may well come early, is kept free.
+func (p party) allreduceInTurns(ctx context.Context, call *Call, part func(b []byte, member int) []byte, slot func(member int) []byte) error {
+	n, dst, src := len(p.ranks), call.Dst.Bytes(), call.Src.Bytes()
+	result, shareFrom, held := part(dst, p.self), slot, 0
+	if !call.inPlace() {
+		held = n - 2
+		shareFrom = func(from int) []byte {
+			if from == p.at(-1) {
+				return result
+			}
+			if room := part(dst, from); len(room) >= len(result) {
+				return room[:len(result)]
+			}
+			return slot(from)
+		}
+	}
+	p.addTurns(1, n, shareFrom, func(to int) []byte { return part(src, to) })
+	p.addTurns(1, n, func(from int) []byte { return part(dst, from) }, func(int) []byte { return result })
+	return p.swap(ctx, func() { p.foldInputs(call, result, n, part(src, p.self), shareFrom) }, held)
 }

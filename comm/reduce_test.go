@@ -108,6 +108,12 @@ func TestReductionsHaveTheSameBitsAtEveryLength(t *testing.T) {
 			ok(comm.ReduceScatter(ctx, c, dst[bound(me):bound(me+1)], src, comm.Sum))
 			same(what("ReduceScatter"), dst[bound(me):bound(me+1)], want[bound(me):bound(me+1)])
 		}
+
+		copy(src, all[me])
+		clear(separate)
+		dst := [][]float32{separate, src}[me%2]
+		ok(comm.Allreduce(ctx, c, dst, src, comm.Sum))
+		same(what("Allreduce, in place on odd ranks,"), dst, want)
 	})
 }
 

@@ -80,15 +80,20 @@ func TestMessageThatDoesNotSuitIsNotClaimed(t *testing.T) {
 	}
 }
 
-// swap takes a turn with rank 1, and then one with rank 2 that receives into a.buf.
-func swap(ctx context.Context, t *testing.T, meanwhile func(*awaiting, contract.Sink)) (*awaiting, error) {
+// swap takes a turn with rank 1, and then one with rank 2 that receives into a.buf. If there is a halfway,
+// that receive is held for it.
+func swap(ctx context.Context, t *testing.T, meanwhile func(*awaiting, contract.Sink), halfway func(*awaiting)) (*awaiting, error) {
 	a := await(t)
 	a.ticket.Cancel(context.Canceled)
 	with := func(peer int, buf []byte) Message {
 		return Message{Buffer: contract.Host(buf), Type: elem.Bytes, Size: 1, Peer: peer, Tag: 5, Mode: Collective}
 	}
 	a.deliver(func(sink contract.Sink) { meanwhile(a, sink) })
-	return a, a.e.World().Swap(ctx, []Message{with(1, scratchBody), with(2, scratchBody)}, []Message{with(1, make([]byte, 8)), with(2, a.buf)}, nil)
+	sends, receives := []Message{with(1, scratchBody), with(2, scratchBody)}, []Message{with(1, make([]byte, 8)), with(2, a.buf)}
+	if halfway == nil {
+		return a, a.e.World().Swap(ctx, sends, receives, nil, 0)
+	}
+	return a, a.e.World().Swap(ctx, sends, receives, func() { halfway(a) }, 1)
 }
 
 func TestASwapHasAPlaceForALaterTurn(t *testing.T) {
@@ -99,16 +104,27 @@ func TestASwapHasAPlaceForALaterTurn(t *testing.T) {
 		}
 		sink.Deliver(2, &a.header, place)
 		sink.Deliver(1, &a.header, scratchBody[:8])
-	})
+	}, nil)
 	if err != nil || !bytes.Equal(a.buf, scratchBody[:len(a.buf)]) {
 		t.Errorf("got %v, or the wrong bytes", err)
+	}
+}
+
+func TestAHeldReceiveLeavesItsBufferAloneUntilHalfway(t *testing.T) {
+	var early bool
+	a, err := swap(t.Context(), t, func(a *awaiting, sink contract.Sink) {
+		sink.Deliver(2, &a.header, scratchBody[:len(a.buf)])
+		sink.Deliver(1, &a.header, scratchBody[:8])
+	}, func(a *awaiting) { early = bytes.Equal(a.buf, scratchBody[:len(a.buf)]) })
+	if err != nil || early || !bytes.Equal(a.buf, scratchBody[:len(a.buf)]) {
+		t.Errorf("got %v, or the wrong bytes; they landed early: %t", err, early)
 	}
 }
 
 func TestAFailedSwapLeavesNoReceivePosted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	a, err := swap(ctx, t, func(*awaiting, contract.Sink) { cancel() })
+	a, err := swap(ctx, t, func(*awaiting, contract.Sink) { cancel() }, nil)
 	if !errors.Is(err, context.Canceled) || a.place(len(a.buf)) != nil {
 		t.Errorf("got %v, or the buffer still takes a message", err)
 	}

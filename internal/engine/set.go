@@ -138,20 +138,25 @@ func (c *Context) Exchange(ctx context.Context, sends, receives []Message) error
 
 // Swap is an Exchange of each send with the receive at its index, one after the other. All the
 // receives are posted first, so that a peer which is a turn ahead has its data land in place.
-// If halfway is not nil, it runs after half of the turns, without the lock.
-func (c *Context) Swap(ctx context.Context, sends, receives []Message, halfway func()) (err error) {
+// If halfway is not nil, it runs after half of the turns, without the lock. The last held receives,
+// of turns after that, are posted only once it has returned.
+func (c *Context) Swap(ctx context.Context, sends, receives []Message, halfway func(), held int) (err error) {
 	e := c.e
 	e.lock()
 	posted := e.free.sets.get()
-	for i := range receives {
-		c.addReceive(ctx, posted, &receives[i])
+	postUpTo := func(end int) {
+		for len(posted.requests) < end {
+			c.addReceive(ctx, posted, &receives[len(posted.requests)])
+		}
 	}
+	postUpTo(len(receives) - held)
 	turns := 0
 	for ; turns < len(sends) && err == nil; turns++ {
 		if halfway != nil && turns == len(sends)/2 {
 			e.unlock()
 			halfway()
 			e.lock()
+			postUpTo(len(receives))
 		}
 		e.rounds++
 		s := e.free.sets.get()

@@ -77,12 +77,15 @@ func (j *Job) overTCP(c Call) []Way {
 		}}
 	case c.Op == "allreduce" && c.Bytes%(j.size*elementSize) == 0:
 		room := make([]byte, c.Bytes)
-		return []Way{func() error { return j.allreduceOverTCP(room, share) }}
+		return []Way{
+			func() error { return j.allreduceOverTCP(room, share) },
+			func() error { return j.allreduceOverTCP(j.dst, share) },
+		}
 	}
 	return nil
 }
 
-// allreduceOverTCP has each rank sum a share, in rank order.
+// allreduceOverTCP has each rank sum a share, in rank order. The others' shares land in room.
 func (j *Job) allreduceOverTCP(room []byte, share int) error {
 	part := func(b []byte, rank int) []byte { return b[rank*share:][:share] }
 	for i := 1; i < j.size; i++ {
