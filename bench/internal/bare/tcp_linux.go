@@ -78,24 +78,26 @@ func (j *Job) overTCP(c Call) []Way {
 	case c.Op == "allreduce" && c.Bytes%(j.size*elementSize) == 0:
 		room := make([]byte, c.Bytes)
 		return []Way{
-			func() error { return j.allreduceOverTCP(room, share) },
-			func() error { return j.allreduceOverTCP(j.dst, share) },
+			func() error { return j.allreduceOverTCP(room, share, 0) },
+			func() error { return j.allreduceOverTCP(j.dst, share, 0) },
+			func() error { return j.allreduceOverTCP(j.dst, share, 1) },
 		}
 	}
 	return nil
 }
 
-// allreduceOverTCP has each rank sum a share, in rank order. The others' shares land in room.
-func (j *Job) allreduceOverTCP(room []byte, share int) error {
-	part := func(b []byte, rank int) []byte { return b[rank*share:][:share] }
+// allreduceOverTCP has each rank sum a share, in rank order. Each other's lands in room, shift
+// places after its rank's.
+func (j *Job) allreduceOverTCP(room []byte, share, shift int) error {
+	part := func(b []byte, rank int) []byte { return b[rank%j.size*share:][:share] }
 	for i := 1; i < j.size; i++ {
 		from, to := (j.rank+j.size-i)%j.size, (j.rank+i)%j.size
-		if err := j.swap(part(room, from), from, part(j.src, to), to); err != nil {
+		if err := j.swap(part(room, from+shift), from, part(j.src, to), to); err != nil {
 			return err
 		}
 	}
 	for rank := range j.size {
-		j.srcs = append(j.srcs, part(room, rank))
+		j.srcs = append(j.srcs, part(room, rank+shift))
 	}
 	j.srcs[j.rank], j.dsts = part(j.src, j.rank), append(j.dsts, part(j.dst, j.rank))
 	j.sum(vec.Cached)
