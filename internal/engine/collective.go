@@ -100,9 +100,6 @@ func (c *Context) TryEnter() bool {
 // Leave ends a collective.
 func (c *Context) Leave() { vec.Publish(&c.inCollective, 0) }
 
-// Troubled reports whether Doom may have anything to say.
-func (c *Context) Troubled() bool { return c.troubled.Load() }
-
 // Doom returns why collective number seq cannot finish, or nil.
 func (c *Context) Doom(seq uint64) error {
 	if !c.troubled.Load() {
