@@ -38,7 +38,7 @@ func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
 	n := len(members)
 	t := &Team{hall: h, context: c, id: c.ID(), members: members, self: self, seats: make([]int, n), unseen: n}
 	t.others = make([]int, 0, n-1)
-	others := make([]other, 0, 2*(n-1))
+	others := make([]other, 0, n-1)
 	for i := range t.sides {
 		s := &t.sides[i]
 		s.flags, s.notes, s.scratch = slices.Repeat([]*atomic.Uint64{&nobody.flag}, n), make([][]byte, n), make([][]byte, n)
@@ -54,7 +54,8 @@ func (h *Hall) Open(c *engine.Context, members []int, self int) (*Team, error) {
 			t.others, others = append(t.others, world), append(others, other{&nobody, h.board.Level(world)})
 		}
 	}
-	t.lines[0].others, t.lines[1].others = others, append(others, others...)[n-1:]
+	both := slices.Concat(others, others) // side by side, so that a brief call reads few lines
+	t.lines[0].others, t.lines[1].others = both[:n-1], both[n-1:]
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
