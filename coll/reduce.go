@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/spare"
 )
 
@@ -42,7 +43,11 @@ func (p party) reduceInOrder(ctx context.Context, call *Call) error {
 // shareWindow returns to how many members a share is sent at once. Long ones go to one at a time,
 // so that they are read while in the cache.
 func (p party) shareWindow(call *Call) int {
-	return min(max(p.Table.inFlight*len(p.ranks)/min(max(call.Unit, 1), p.Table.batch), 1), p.Table.window)
+	share := max(min(call.Unit, p.Table.batch)/len(p.ranks), 1)
+	if share > p.Table.atOnce {
+		return 1
+	}
+	return min(p.Table.inFlight/share, p.Table.window)
 }
 
 func (p party) reduceBatch(ctx context.Context, call *Call, bounds func(member int) (lo, hi int)) error {
@@ -119,6 +124,9 @@ func (p party) allreduceInTurns(ctx context.Context, call *Call, part func(b []b
 		}
 	}
 	p.addTurns(1, n, shareFrom, func(to int) []byte { return part(src, to) })
+	for i := range p.scratch.sends {
+		p.scratch.sends[i].Mode |= engine.Answered // by the result
+	}
 	p.addTurns(1, n, func(from int) []byte { return part(dst, from) }, func(int) []byte { return result })
 	return p.swap(ctx, func() { p.foldInputs(call, result, n, part(src, p.self), shareFrom) }, held)
 }

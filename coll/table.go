@@ -110,7 +110,8 @@ type Table struct {
 	window int
 
 	// inFlight bounds the bytes that it sends them, for a reduction by messages on one host.
-	inFlight int
+	// Shares longer than atOnce would then wait for their matches, and go to one peer at a time.
+	inFlight, atOnce int
 }
 
 // aheadSlices is the most inputs and results that a fold fetches ahead. More keep the processor
@@ -150,6 +151,7 @@ func Tuned() *Table {
 		relayed:    1 << 10,
 		direct:     16,
 		inFlight:   256 << 10,
+		atOnce:     64 << 10,
 		window:     32,
 
 		devicePiece: 4 << 20,
@@ -184,6 +186,6 @@ func Shrunk() *Table {
 		trayRanks: 5, returnRanks: 3, holdoffRanks: 4, taking: true,
 		mapped: 128, movedPart: 256, movedShare: 128, ownFirst: 1024, contested: 16,
 		longestPart: 16 << 10, longestSwap: 8 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
-		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, devicePiece: 2048,
+		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, atOnce: 192, devicePiece: 2048,
 	}
 }

@@ -3,6 +3,7 @@ package comm_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -153,6 +154,41 @@ func TestGivingUpFailsOneCommunicatorEverywhere(t *testing.T) {
 		blames(comm.Send(ctx, c, buf, 0, 0), 2)
 		equal(must(comm.AllreduceOne(ctx, sibling, 1, comm.Sum)), 5)
 		equal(must(comm.AllreduceOne(ctx, world, 1, comm.Sum)), 5)
+		return nil
+	})
+}
+
+// Over TCP the peers may read a long input where it lies. A rank that gives up and then reuses
+// it must not spoil the result of one that finishes.
+func TestInputIsFreeOnceItsRankHasGivenUp(t *testing.T) {
+	const ranks, length, calls = 2, 1 << 16, 300
+	s := settings.Named(t, "tcp")
+	s.Run(t, s.Plan(t, ranks), func(ctx context.Context, world *comm.Comm) error {
+		dst, src, ones := make([]int64, length), make([]int64, length), slices.Repeat([]int64{1}, length)
+		var whole time.Duration
+		for call := range calls {
+			c, err := world.Dup(ctx)
+			if err != nil {
+				return err
+			}
+			copy(src, ones)
+			limit, begun := time.Hour, time.Now()
+			if call%10 > 0 && world.Rank() == call/10%ranks {
+				limit = whole * time.Duration(call%10) / 10
+			}
+			limited, cancel := context.WithTimeout(ctx, limit)
+			err = comm.Allreduce(limited, c, dst, src, comm.Sum)
+			if clear(src); call%10 == 0 {
+				whole = time.Since(begun)
+			}
+			cancel()
+			if err == nil && (slices.Min(dst) != ranks || slices.Max(dst) != ranks) || err != nil && call%10 == 0 {
+				t.Errorf("call %d on rank %d: got %v, and sums from %d to %d", call, world.Rank(), err, slices.Min(dst), slices.Max(dst))
+			}
+			if err := errors.Join(comm.Barrier(ctx, world), c.Close()); err != nil {
+				return err
+			}
+		}
 		return nil
 	})
 }

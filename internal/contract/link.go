@@ -134,11 +134,20 @@ type Link interface {
 
 // Borrower is a Link that can send a body from where it lies, with no copy of its own.
 type Borrower interface {
-	// Borrows reports whether that repays the wait for the peer's receipt, for n bytes in
-	// any number of frames. idle says that the sender has nothing else to do. It is called
-	// like Send, but also from a Sink.
-	Borrows(peer, n int, idle bool) bool
+	// Borrows reports whether that pays on these terms, for n bytes in any number of
+	// frames. It is called like Send, but also from a Sink.
+	Borrows(peer, n int, terms Terms) bool
 }
+
+// Terms say what it costs a sender to learn that the peer has what it has lent.
+type Terms uint8
+
+// The terms, dearest first.
+const (
+	BusyLoan Terms = iota // it waits for a receipt, and has other things to do
+	IdleLoan              // it waits for a receipt, and for nothing else
+	FreeLoan              // a message that it waits for anyway tells it
+)
 
 // Causes of Sink.Lost, for a link that can tell how a peer ended.
 var (

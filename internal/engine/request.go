@@ -12,7 +12,7 @@ import (
 )
 
 // Mode varies a send or a receive.
-type Mode uint8
+type Mode uint16
 
 const (
 	// Collective messages are matched apart from the user's, and need no credit.
@@ -22,6 +22,9 @@ const (
 	Synchronous
 	// Peek makes a receive a probe, which leaves the message where it is.
 	Peek
+	// Answered is for a send in a Swap whose peer sends a later turn's message only once it
+	// has this one. It can then be lent with no receipt.
+	Answered
 
 	sending
 	idle      // its caller waits for it and nothing else

@@ -102,7 +102,7 @@ func (e *Engine) frameEager(c *Context, buffer *contract.Buffer, mode Mode, tag 
 	h, body := &e.header, &e.body
 	h.Kind, h.Flags, h.Urgency, h.Tag = kindEager, uint8(mode&Collective), contract.Quiet, int32(tag)
 	h.Context, h.Type, h.ID, h.Len = c.id, typ, 0, 0
-	body.Bytes, body.Block, body.Offset, body.Len, body.Fanout, body.Lent = nil, buffer.Block, 0, buffer.Len, fanout, false
+	body.Bytes, body.Block, body.Offset, body.Len, body.Fanout, body.Lent = nil, buffer.Block, 0, buffer.Len, fanout, mode&Answered != 0
 	if buffer.Block == nil {
 		body.Bytes = buffer.Bytes()
 	}

@@ -253,8 +253,7 @@ func (e *Engine) stream(t *transfer, offset, n int, flags uint8) {
 	case buffer.Block != nil:
 		e.streamBody(t, offset, flags, contract.Body{Block: buffer.Block, Offset: offset, Len: n})
 	default:
-		link, lent := t.peer.Link.(contract.Borrower)
-		lent = lent && link.Borrows(t.peer.rank, n, t.request.mode&idle != 0)
+		lent := t.peer.borrows(n, t.request.receiptTerms())
 		e.streamBody(t, offset, flags, contract.Body{Bytes: buffer.Bytes()[offset : offset+n], Len: n, Lent: lent})
 	}
 }

@@ -12,9 +12,9 @@ var _ contract.Borrower = (*Link)(nil)
 
 // Borrows implements [contract.Borrower]. Over loopback the receiver then copies straight from
 // the sender's pages. Over a network the sender would wait for the wire, where a copy lets it go on.
-func (l *Link) Borrows(peer, n int, idle bool) bool {
+func (l *Link) Borrows(peer, n int, terms contract.Terms) bool {
 	c := l.routes[peer].conn
-	return n >= leastLoan && (idle || busyLoans) && c != nil && c.remote.Addr().IsLoopback() && !l.conduit.refused
+	return n >= leastLoan[terms] && c != nil && c.remote.Addr().IsLoopback() && !l.conduit.refused
 }
 
 // conduit is a pipe, through which the kernel takes pages for a socket without copying them.

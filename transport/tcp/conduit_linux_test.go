@@ -18,7 +18,7 @@ func lender(t *testing.T) (a, b, c *node) {
 	a, b, c = startNode(links[0]), startNode(links[1]), startNode(links[2])
 	a.do(func() { a.lending = true })
 	for peer, n := range []*node{b, c} {
-		a.send(peer+1, 1, leastLoan)
+		a.send(peer+1, 1, leastLoan[contract.IdleLoan])
 		n.expect(t, 1)
 	}
 	a.do(func() {
@@ -47,8 +47,10 @@ func TestLoanIsNotCopied(t *testing.T) {
 	data := bytes.Clone(pattern()[:8192])
 	b.do(func() {
 		a.do(func() {
-			if !a.link.Borrows(1, leastLoan, true) || a.link.Borrows(1, leastLoan-1, true) {
-				t.Errorf("loans do not start at %d bytes", leastLoan)
+			for terms, least := range leastLoan {
+				if !a.link.Borrows(1, least, contract.Terms(terms)) || a.link.Borrows(1, least-1, contract.Terms(terms)) {
+					t.Errorf("loans on terms %d do not start at %d bytes", terms, least)
+				}
 			}
 			data[5000]++
 			a.link.Send(1, &contract.Header{}, &contract.Body{Bytes: data, Len: len(data), Lent: true})
@@ -95,7 +97,7 @@ func TestRefusedLoanIsCopied(t *testing.T) {
 	})
 	b.expect(t, 1+frames)
 	a.do(func() {
-		if a.link.Borrows(1, bodyLimit, true) {
+		if a.link.Borrows(1, bodyLimit, contract.IdleLoan) {
 			t.Error("the link still asks for loans")
 		}
 	})

@@ -1,21 +1,29 @@
 package tcp
 
 import (
+	"math"
 	"time"
 
+	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/machine"
 )
 
-// The tuning that depends on the processor:
-//   - leastLoan is the length from which the copy that a loan saves outweighs its receipt and its calls.
-//   - busyLoans says that a sender which is receiving at the same time gains by a loan too.
-var leastLoan, busyLoans = tuningFor(machine.Processor())
+// leastLoan is, for each of the terms, the length from which the copy that a loan saves outweighs
+// its calls and any receipt.
+var leastLoan = loansFor(machine.Processor())
 
-func tuningFor(kind machine.Kind) (leastLoan int, busyLoans bool) {
-	if kind == machine.Zen5 {
-		return 2 << 20, false
+func loansFor(kind machine.Kind) [contract.FreeLoan + 1]int {
+	busy, idle, free := math.MaxInt, 256<<10, math.MaxInt
+	switch kind {
+	case machine.Intel:
+		free = 128 << 10
+	case machine.Skylake: // where a copy is slow
+		busy, free = idle, idle
+	case machine.Zen5:
+		idle = 2 << 20
+	case machine.Zen3, machine.Other:
 	}
-	return 256 << 10, kind == machine.Skylake // where a copy is slow
+	return [...]int{contract.BusyLoan: busy, contract.IdleLoan: idle, contract.FreeLoan: free}
 }
 
 // Sizes, in bytes unless they count something else.
