@@ -20,6 +20,7 @@ type Job struct {
 	cards      []card
 	reaches    bool      // the kernel copies between the processes
 	sockets    []int     // by rank, if the job runs over TCP
+	pipe       []int     // its ends, if the kernel takes pages for a socket
 	mapped     []Buffers // by rank
 	room       []byte    // private
 	dsts, srcs [][]byte

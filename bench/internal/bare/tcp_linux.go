@@ -36,8 +36,11 @@ func (j *Job) connect(ctx context.Context, world *comm.Comm) error {
 		if j.sockets[other] = fd; unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) != nil {
 			return errors.New("cannot set TCP_NODELAY")
 		}
+		if err := unix.SetNonblock(fd, true); err != nil { // for splice
+			return err
+		}
 	}
-	return nil
+	return j.openPipe(ctx, world)
 }
 
 // answer listens on a socket, tells a rank the port, and returns the connection that it makes.
@@ -77,22 +80,26 @@ func (j *Job) overTCP(c Call) []Way {
 		}}
 	case c.Op == "allreduce" && c.Bytes%(j.size*elementSize) == 0:
 		room := make([]byte, c.Bytes)
-		return []Way{
-			func() error { return j.allreduceOverTCP(room, share, 0) },
-			func() error { return j.allreduceOverTCP(j.dst, share, 0) },
-			func() error { return j.allreduceOverTCP(j.dst, share, 1) },
+		ways := []Way{
+			func() error { return j.allreduceOverTCP(room, share, 0, j.swap) },
+			func() error { return j.allreduceOverTCP(j.dst, share, 0, j.swap) },
+			func() error { return j.allreduceOverTCP(j.dst, share, 1, j.swap) },
 		}
+		if j.pipe != nil {
+			ways = append(ways, func() error { return j.allreduceOverTCP(j.dst, share, 1, j.lend) })
+		}
+		return ways
 	}
 	return nil
 }
 
-// allreduceOverTCP has each rank sum a share, in rank order. Each other's lands in room, shift
-// places after its rank's.
-func (j *Job) allreduceOverTCP(room []byte, share, shift int) error {
+// allreduceOverTCP has each rank sum a share, in rank order. Each other's comes by swapShares, and
+// lands in room, shift places after its rank's.
+func (j *Job) allreduceOverTCP(room []byte, share, shift int, swapShares func(dst []byte, from int, src []byte, to int) error) error {
 	part := func(b []byte, rank int) []byte { return b[rank%j.size*share:][:share] }
 	for i := 1; i < j.size; i++ {
 		from, to := (j.rank+j.size-i)%j.size, (j.rank+i)%j.size
-		if err := j.swap(part(room, from+shift), from, part(j.src, to), to); err != nil {
+		if err := swapShares(part(room, from+shift), from, part(j.src, to), to); err != nil {
 			return err
 		}
 	}
