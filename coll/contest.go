@@ -10,8 +10,9 @@ import (
 )
 
 // A long call in ordinary memory is either staged or copied by the kernel. The table says which
-// comes first, and then a contest does. All ranks of the host hold the same contests: they count
-// only the calls that all have finished, and pool their times in a further meeting.
+// comes first, and then a contest does. A second one, among the calls that are staged, may say whether
+// they shuttle. All ranks of the host hold the same contests: they count only the calls that all have
+// finished, and pool their times in a further meeting.
 
 // class is the calls that share a contest.
 type class struct {
@@ -23,7 +24,8 @@ type class struct {
 type entrant struct {
 	*contest.Contest // nil if there is none
 	class            class
-	stints           []stint // of this batch
+	staging          *entrant // whose bypass is stage.shuttle, or nil
+	stints           []stint  // of this batch
 }
 
 // stint is when a call began and ended on a rank, by the host's clock.
@@ -43,7 +45,7 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 		how, err = g.direct(ctx, call, moves, false) // otherwise, any that offer keys learn of it in staged's opening
 	}
 	if how == undone && err == nil {
-		err = g.staged(ctx, call)
+		err = g.stagedBy(ctx, call, e.staging)
 	}
 	if err != nil || how == byMapping {
 		return err
@@ -51,8 +53,20 @@ func (g *Group) byTeam(ctx context.Context, call *Call) error {
 	return g.score(e, began, call.Unit)
 }
 
+// stagedBy stages a call in the way that e says, if there is one.
+func (g *Group) stagedBy(ctx context.Context, call *Call, e *entrant) error {
+	if e == nil {
+		return g.stagedOrShuttled(ctx, call, false)
+	}
+	began := e.begin()
+	if err := g.stagedOrShuttled(ctx, call, e.Bypass); err != nil {
+		return err
+	}
+	return g.score(e, began, call.Unit)
+}
+
 // moves reports whether it is the kernel's turn to copy.
-func (e *entrant) moves() bool { return e.Contest != nil && e.Kernel }
+func (e *entrant) moves() bool { return e.Contest != nil && e.Bypass }
 
 // begin returns the time, if the contest wants that of this call.
 func (e *entrant) begin() int64 {
@@ -88,24 +102,38 @@ func (g *Group) entrant(shape collective.Verb, length int) *entrant {
 		if g.entrants == nil {
 			g.entrants = map[class]*entrant{}
 		}
-		g.entered = &entrant{class: c, Contest: g.newContest(c)}
+		g.entered = g.newEntrant(c)
 		g.entrants[c] = g.entered
 	}
 	return g.entered
 }
 
-// newContest returns nil for calls that are always staged. It knows only their class, since
-// the call that makes it may be one on which the ranks disagree.
-func (g *Group) newContest(c class) *contest.Contest {
+// newEntrant knows only the class, since the call that makes it may be one on which the ranks disagree.
+func (g *Group) newEntrant(c class) *entrant {
 	t, n, least := g.Table, len(g.local.ranks), 1<<(c.length-1)
+	e := &entrant{class: c}
 	if least < t.mapped {
-		return nil
+		return e
 	}
+	lap := min(2*t.places, t.lap/srcLength(c.shape, least, n)+1) // the calls that go round scratch memory
+	if c.shape == collective.Allreduce && n > t.returnRanks && n <= t.trayRanks && least >= t.shuttled {
+		e.staging = &entrant{Contest: contest.New(t.shuttlesFirst, lap, lap)}
+	}
+	// The kernel's copy of an Allreduce gains only from an input that stays in the caches.
+	if moves, tried := g.kernelFor(c, least); tried && (e.staging == nil || !g.streams(least, n)) {
+		e.Contest = contest.New(moves, lap, lap)
+	}
+	return e
+}
+
+// kernelFor reports whether the kernel's copy comes first for a class with this least length, and
+// whether it is tried at all.
+func (g *Group) kernelFor(c class, least int) (moves, tried bool) {
+	t, n := g.Table, len(g.local.ranks)
 	each := least
-	var moves bool
 	switch c.shape {
 	case collective.Scan, collective.Exscan:
-		return nil
+		return false, false
 	case collective.Reduce, collective.Allreduce, collective.ReduceScatter:
 		each /= n
 		moves = (c.shape == collective.Reduce && n <= t.movedReduce || c.shape == collective.Allreduce && n <= t.movedAllreduce) &&
@@ -117,11 +145,7 @@ func (g *Group) newContest(c class) *contest.Contest {
 		moves = moves && (!g.swapsCopies(c.shape) || each <= t.longestSwap && !g.streams(each*n, n))
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
-	if !moves && (each < n*t.contested || c.shape == collective.Bcast && n > 2) {
-		return nil
-	}
-	lap := min(2*t.places, t.lap/srcLength(c.shape, least, n)+1) // the calls that go round scratch memory
-	return contest.New(moves, lap, lap)
+	return moves, moves || each >= n*t.contested && (c.shape != collective.Bcast || n == 2)
 }
 
 // pool ends a batch. A call took from its last rank's start to its last rank's end, which leaves

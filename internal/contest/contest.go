@@ -1,7 +1,7 @@
 // Package contest finds out, by timing a program's own calls, whether data passes between
-// processes faster by the kernel's copy or through shared memory. That depends on the processor,
-// the kernel, the distance between the cores, which a virtual machine changes, and on whose
-// cache the program leaves its data in.
+// processes faster round a lap of shared memory or by a bypass, such as the kernel's copy. That
+// depends on the processor, the kernel, the distance between the cores, which a virtual machine
+// changes, and on whose cache the program leaves its data in.
 //
 // One way holds the title, and is timed now and then. The other challenges it when its
 // time changes, and otherwise so seldom that this costs under 1%.
@@ -42,8 +42,8 @@ const (
 // Contest is for calls of one kind and Class. It is deterministic: ranks that tell theirs
 // the same take the same ways.
 type Contest struct {
-	// Kernel says that the next call is to use the kernel's copy.
-	Kernel bool
+	// Bypass says that the next call is to take the bypass.
+	Bypass bool
 
 	challenged bool // that way is not the holder
 	hasty      int  // the timed calls after which this challenge may be lost, or 0 if it takes a heat
@@ -64,9 +64,9 @@ func Class(length int) int { return bits.Len(uint(length)) }
 
 // New returns a contest that starts with the given way. Shared memory takes cold calls to touch
 // its pages, and after a pause warm calls to reach its pace.
-func New(kernel bool, cold, warm int) *Contest {
-	if kernel {
-		return &Contest{Kernel: true, rest: Heat, cold: cold, warm: warm}
+func New(bypass bool, cold, warm int) *Contest {
+	if bypass {
+		return &Contest{Bypass: true, rest: Heat, cold: cold, warm: warm}
 	}
 	return &Contest{rest: max(Heat, cold), warm: warm}
 }
@@ -116,7 +116,7 @@ func (c *Contest) challenge(length int) {
 	if c.latest*float64(length) >= float64(longCall) {
 		c.hasty = max(2-c.rest, 1)
 	}
-	c.Kernel, c.challenged = !c.Kernel, true
+	c.Bypass, c.challenged = !c.Bypass, true
 }
 
 // lead returns how many calls the challenger makes before its heat.
@@ -124,7 +124,7 @@ func (c *Contest) lead() int {
 	switch {
 	case c.rival > c.latest*(1+warmLoss):
 		return 0
-	case c.Kernel:
+	case c.Bypass:
 		return c.warm
 	}
 	return min(c.warm, Heat)
@@ -140,11 +140,11 @@ func (c *Contest) judge(cost float64) {
 	// Shared memory that used to be far faster than the winner may only have been cold. It gets
 	// a rematch at once, with its warm calls.
 	record, won := c.holder, c.latest > cost*margin
-	rematch := won && c.Kernel && record > 0 && cost > record*upset
+	rematch := won && c.Bypass && record > 0 && cost > record*upset
 	if won {
 		c.latest, c.rival = cost, c.latest
 	} else {
-		c.Kernel, c.rival = !c.Kernel, cost
+		c.Bypass, c.rival = !c.Bypass, cost
 	}
 	c.holder = c.latest
 	if c.due = int(float64(c.period*(c.lead()+Heat)) * loss); rematch {

@@ -11,8 +11,8 @@ const length = 64 << 10
 // play makes calls that take what cost says, and returns their time and the kernel's count.
 func play(c *Contest, calls int, cost func(kernel bool) time.Duration) (total time.Duration, byKernel int) {
 	for range calls {
-		took := cost(c.Kernel)
-		if total += took; c.Kernel {
+		took := cost(c.Bypass)
+		if total += took; c.Bypass {
 			byKernel++
 		}
 		if c.Timed() {
@@ -165,12 +165,12 @@ func TestNothingChangesWithinABatch(t *testing.T) {
 		for !c.Timed() {
 			c.Pass()
 		}
-		way := c.Kernel
+		way := c.Bypass
 		if c.Batch() < 1 || c.Batch() > Heat {
 			t.Fatalf("a batch of %d: %+v", c.Batch(), c)
 		}
 		for call := range c.Batch() {
-			if !c.Timed() || c.Kernel != way {
+			if !c.Timed() || c.Bypass != way {
 				t.Fatalf("before call %d of a batch: %+v", call, c)
 			}
 			c.Note(time.Duration(random.Int64N(1<<random.IntN(40)))-1, length) // a clock may be set back

@@ -182,7 +182,7 @@ func (e *Engine) acceptOffer(r *Request, p *peer, a *arrival, key []byte) {
 // way, a contest may decide instead, and is returned too.
 func (e *Engine) divide(p *peer, mover contract.Mover, key []byte, dst *contract.Buffer, alone, idle bool) (int, *contest.Contest) {
 	if contender, ok := mover.(contract.Contender); ok && alone {
-		if c, share := contender.Contest(p.rank, key, *dst); c != nil && c.Kernel {
+		if c, share := contender.Contest(p.rank, key, *dst); c != nil && c.Bypass {
 			return share, c
 		} else if c != nil {
 			return contract.Streamed, c

@@ -207,8 +207,8 @@ func TestOnlyOrdinaryMemoryIsContested(t *testing.T) {
 		return c
 	}
 	long, short := contestFor(1, ordinary, ordinary), contestFor(1, ordinary, ordinary.Slice(0, 32<<10))
-	if !long.Kernel || short.Kernel {
-		t.Errorf("the kernel starts with the long messages: %v; with the short: %v", long.Kernel, short.Kernel)
+	if !long.Bypass || short.Bypass {
+		t.Errorf("the kernel starts with the long messages: %v; with the short: %v", long.Bypass, short.Bypass)
 	}
 	if contestFor(1, ordinary, ordinary) != long || contestFor(2, ordinary, ordinary) == long {
 		t.Error("a contest is not one peer's")
