@@ -30,7 +30,7 @@ type errand struct {
 	key        []byte // ours, if exposed
 
 	matched, copying bool
-	settled          int
+	settled, led     int
 	move             move // mover is set once it has begun
 	contest          *contest.Contest
 	began            time.Duration
@@ -50,7 +50,7 @@ func (p *peer) suitsErrand(n int) bool {
 }
 
 func (x *errand) begin(c *Context, p *peer, buf []byte, typ elem.Type, tag int, mode Mode) {
-	x.taken, x.noted, x.matched, x.settled = true, true, mode&sending == 0, 0
+	x.taken, x.noted, x.matched, x.settled, x.led = true, true, mode&sending == 0, 0, 0
 	x.context, x.peer, x.buf, x.typ, x.tag, x.mode = c, p, buf, typ, tag, mode
 	p.talked = true
 }
@@ -70,6 +70,7 @@ func (c *Context) SendLong(ctx context.Context, data []byte, typ elem.Type, rank
 	}
 	x.id = e.transfers.nextID()
 	x.begin(c, p, data, typ, tag, sending|idle)
+	x.led = p.sendLead(x.id, data)
 	return true, e.runErrand(ctx)
 }
 
@@ -112,12 +113,12 @@ func (c *Context) acceptErrand(p *peer, h *contract.Header, key, buf []byte) boo
 	e, x, dst := c.e, &c.e.errand, contract.Host(buf)
 	mine, rival := e.divide(p, p.Host, key, &dst, h.Flags&flagIdle != 0 && e.transfers.size() == 0, h.Flags&flagIdle != 0)
 	id := e.transfers.nextID()
-	want := contract.NewLabel(kindWant, 0, contract.Transfer, 0, id, uint64(max(mine, 0)))
 	if mine == contract.Streamed {
-		if !p.lane.Post(want, h.ID, uint64(len(buf)), nil) {
+		if !p.lane.Post(contract.NewLabel(kindWant, flagLead, contract.Transfer, 0, id, 0), h.ID, uint64(len(buf)), nil) {
 			return false
 		}
-	} else if mine < len(buf) && !e.showKey(p, buf, want, h.ID, len(buf)-mine) {
+		p.awaitsLead = id
+	} else if mine < len(buf) && !e.showKey(p, buf, contract.NewLabel(kindWant, 0, contract.Transfer, 0, id, uint64(mine)), h.ID, len(buf)-mine) {
 		return false
 	}
 	x.id, x.remote = id, h.ID
@@ -224,6 +225,13 @@ func (e *Engine) stepErrand() bool {
 	}
 	offset, n := int(h.Type), int(h.Len)
 	switch {
+	case h.Kind == kindLead && x.mode&sending == 0 && h.ID == x.remote && len(body) <= len(x.buf):
+		if x.peer.awaitsLead == x.id {
+			vec.Copy(x.buf, body)
+			x.settled += len(body)
+		}
+		lane.Skip()
+		return true
 	case h.ID != x.id:
 		return false
 	case h.Kind == kindData && h.Flags == 0 && x.mode&sending == 0 && n >= 0 && n <= len(x.buf)-len(body):
@@ -233,10 +241,11 @@ func (e *Engine) stepErrand() bool {
 		return true
 	case n <= 0 || n > len(x.buf):
 		return false
-	case h.Kind == kindWant && h.Flags == 0 && len(body) == 0 && x.mode&sending != 0 && offset >= 0 && offset <= len(x.buf)-n:
-		x.matched, x.remote = true, h.Context
+	case h.Kind == kindWant && h.Flags&^flagLead == 0 && len(body) == 0 && x.mode&sending != 0 && offset >= 0 && offset <= len(x.buf)-n:
+		led := x.peer.creditLead(h, x.led)
+		x.matched, x.remote, x.settled = true, h.Context, x.settled+led
 		lane.Skip()
-		e.streamErrand(offset, offset+n)
+		e.streamErrand(offset+led, offset+n)
 		return true
 	case h.Kind == kindMoved && len(body) == 0:
 		x.matched, x.settled = true, x.settled+n
@@ -260,7 +269,7 @@ func (e *Engine) postErrand() {
 	x.noted, x.request = false, r
 
 	t := e.newTransfer(r, x.peer, len(x.buf)) // with x.id, since no other has been made
-	t.remote, t.matched, t.settled, t.contest, t.began = x.remote, x.matched, x.settled, x.contest, x.began
+	t.remote, t.matched, t.settled, t.led, t.contest, t.began = x.remote, x.matched, x.settled, x.led, x.contest, x.began
 	if !t.matched {
 		x.peer.offered++
 	}
