@@ -100,6 +100,7 @@ type Group struct {
 		own               [2][contract.MaxKey]byte // this rank's keys
 		opening           []byte
 		hops              []hop
+		fold              lastFold
 		offsets           []int
 		sends, receives   []engine.Message
 		word              [2][2]uint64
@@ -231,22 +232,22 @@ func (g *Group) alone(call *Call) error {
 }
 
 // fold stores the reduction of the collected sources in the collected destinations.
-func (g *Group) fold(call *Call) {
-	access := vec.Cached
+func (g *Group) fold(call *Call) { g.foldWith(g.access(), call.Type.Kind(), call.Op) }
+
+func (g *Group) access() vec.Access {
 	if len(g.scratch.srcs[0]) >= g.Table.ahead && len(g.scratch.srcs)+len(g.scratch.dsts) <= aheadSlices {
-		access = vec.Ahead
+		return vec.Ahead
 	}
-	g.foldWith(access, call.Type.Kind(), call.Op)
+	return vec.Cached
 }
 
-// foldResults is fold into results that this call does not read again, where some ranks each
+// resultsAccess is access for results that this call does not read again, where some ranks each
 // have one of this length.
-func (g *Group) foldResults(call *Call, length, ranks int) {
+func (g *Group) resultsAccess(call *Call, length, ranks int) vec.Access {
 	if g.streams(length, ranks) && !call.inPlace() {
-		g.foldWith(vec.Past, call.Type.Kind(), call.Op)
-	} else {
-		g.fold(call)
+		return vec.Past
 	}
+	return g.access()
 }
 
 func (g *Group) foldWith(access vec.Access, kind elem.Kind, op elem.Op) {

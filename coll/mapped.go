@@ -50,6 +50,8 @@ func (g *Group) resume(call *Call) bool {
 func (g *Group) letGo() {
 	g.unmapAll()
 	g.held = held{}
+	f := &g.scratch.fold
+	f.dsts, f.srcs = forget(f.dsts), forget(f.srcs)
 }
 
 // workMapped gives each site one worker, so ranks that share a GPU do not take turns on it.
@@ -241,7 +243,11 @@ func (g *Group) foldMapped(call *Call, first, end, inputs, lo, hi int) error {
 	for member := range inputs {
 		g.from(g.srcOf(member).Bytes()[lo:hi])
 	}
-	g.foldResults(call, call.Unit, len(g.scratch.dsts))
+	access := g.resultsAccess(call, call.Unit, len(g.scratch.dsts))
+	if g.held.mapped && end-first == len(g.local.ranks) { // a call that has come again, and has no other fold
+		g.keepFold(access)
+	}
+	g.foldWith(access, call.Type.Kind(), call.Op)
 	return nil
 }
 

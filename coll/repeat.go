@@ -1,6 +1,10 @@
 package coll
 
-import "context"
+import (
+	"context"
+
+	"github.com/gorun/gorun/internal/vec"
+)
 
 // A program tends to make one call on the same buffers again and again. A rank that sees this by
 // their addresses opens with a note that it has kept. The others cannot tell that from direct's.
@@ -27,8 +31,34 @@ func (g *Group) repeat(ctx context.Context, call *Call, moves bool) (outcome, er
 		if ready, err := g.holdAnew(call, g.held.mapper, g.heldKeys(), false); !ready {
 			return undone, err
 		}
+	} else if g.held.folds {
+		return g.refold(call)
 	}
 	return g.work(ctx, call, moves)
+}
+
+// lastFold is this rank's whole work in an Allreduce or a Reduce on mapped host memory.
+type lastFold struct {
+	dsts, srcs [][]byte
+	access     vec.Access
+}
+
+// keepFold notes the collected destinations and sources as that of the call that is held.
+func (g *Group) keepFold(access vec.Access) {
+	s := &g.scratch
+	s.fold = lastFold{append(s.fold.dsts[:0], s.dsts...), append(s.fold.srcs[:0], s.srcs...), access}
+	g.held.folds = true
+}
+
+// refold is work for a call that held.folds.
+func (g *Group) refold(call *Call) (outcome, error) {
+	f := &g.scratch.fold
+	vec.ReduceWith(f.access, call.Type.Kind(), call.Op, f.dsts, f.srcs)
+	done, err := g.settle(nil)
+	if !done {
+		g.letGo()
+	}
+	return byMapping.when(done, err)
 }
 
 // heldKeys returns this rank's own for the call that it holds.

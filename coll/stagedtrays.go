@@ -95,11 +95,11 @@ func (s *stage) fetch(call *Call, dst, src []byte, inTray bool) {
 }
 
 // foldPieces folds what has been collected from the members' pieces. If the call does not read the
-// result again, ranks is as for foldResults, and otherwise 0.
+// result again, ranks is as for resultsAccess, and otherwise 0.
 func (s *stage) foldPieces(call *Call, ranks int) {
 	switch {
 	case ranks > 0 && s.streams(call.Dst.Len, ranks):
-		s.foldResults(call, call.Dst.Len, ranks)
+		s.foldWith(s.resultsAccess(call, call.Dst.Len, ranks), call.Type.Kind(), call.Op)
 	case s.trays && s.Table.taking:
 		s.foldWith(vec.Taking, call.Type.Kind(), call.Op)
 	default:

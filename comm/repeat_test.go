@@ -54,7 +54,7 @@ func repeatWithChanges(t *testing.T, alloc bool) {
 				case change == 5:
 					root = to % ranks
 				case change == 6:
-					verb = to % 3
+					verb = to % 4
 				}
 				in, out, want := src[at:][:n], dst[:n], make([]int32, n)
 				for i := range in {
@@ -67,6 +67,11 @@ func repeatWithChanges(t *testing.T, alloc bool) {
 					if ok(comm.Reduce(ctx, c, out, in, comm.Sum, root)); c.Rank() != root {
 						continue
 					}
+				case 2:
+					for i := range want {
+						want[i] = int32((c.Rank() + 1) * (2*call*i + c.Rank()) / 2)
+					}
+					ok(comm.Scan(ctx, c, out, in, comm.Sum))
 				default: // the root's part is the longest
 					cut := func(rank int) int { return rank*100 + min(max(rank-root, 0), 1)*(n-ranks*100) }
 					want = want[cut(c.Rank()):cut(c.Rank()+1)]
