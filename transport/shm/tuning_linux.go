@@ -26,10 +26,10 @@ var uncachedCopy = [...]int{
 var answerEarly = machine.Processor() != machine.Skylake && machine.Processor() != machine.Other
 
 // ownAhead is how many cells ahead a sender starts to take a cache line over, so that a run of
-// messages does not wait for each in turn. On Intel's newer processors the receiver's own
+// messages does not wait for each in turn. On Intel's newer processors and Zen 3 the receiver's own
 // fetching ahead takes back a line that has been asked for much sooner.
 var ownAhead = [...]uint64{
-	machine.Intel: 2, machine.Skylake: 4, machine.Other: 4, machine.Zen3: 4, machine.Zen5: 4,
+	machine.Intel: 2, machine.Skylake: 4, machine.Other: 4, machine.Zen3: 2, machine.Zen5: 4,
 }[machine.Processor()]
 
 const (
