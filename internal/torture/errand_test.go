@@ -163,10 +163,26 @@ func TestAnErrandSurvivesEveryMishap(t *testing.T) {
 	}))
 }
 
+// wrappedLink is a link whose lanes a test stands in front of.
+type wrappedLink struct {
+	contract.Link
+	wrap func(contract.Lane) contract.Lane
+}
+
+func (l *wrappedLink) Lane(peer int) contract.Lane {
+	express, _ := l.Link.(contract.Express)
+	return l.wrap(express.Lane(peer))
+}
+
+// wrapLanes does that for one of two ranks.
+func wrapLanes(config *engine.Config, wrap func(contract.Lane) contract.Lane) {
+	l := &wrappedLink{config.Routes[1-config.Rank].Link, wrap}
+	config.Routes[0].Link, config.Routes[1].Link = l, l
+}
+
 // crampedLink has a lane that refuses one Post in five, as if the queue were full, and hides one
 // frame in five from a Peek, as if it were late. It counts what befalls a stream.
 type crampedLink struct {
-	contract.Link
 	luck                   *rand.Rand
 	posted, cut, seen, hid atomic.Int64
 }
@@ -174,11 +190,6 @@ type crampedLink struct {
 type crampedLane struct {
 	contract.Lane
 	link *crampedLink
-}
-
-func (l *crampedLink) Lane(peer int) contract.Lane {
-	express, _ := l.Link.(contract.Express)
-	return crampedLane{express.Lane(peer), l}
 }
 
 // allows draws the luck of a frame, and counts it if it is a later piece of a stream.
@@ -212,8 +223,8 @@ func TestAStreamedErrandGoesOnAsATransfer(t *testing.T) {
 		l, route := &links[config.Rank], &config.Routes[1-config.Rank]
 		mover := &unluckyMover{Mover: route.Host}
 		mover.quarter.Store(contract.Streamed)
-		l.Link, l.luck = route.Link, rand.New(rand.NewPCG(3, uint64(config.Rank)))
-		route.Host, route.Link, config.Routes[config.Rank].Link = mover, l, l
+		route.Host, l.luck = mover, rand.New(rand.NewPCG(3, uint64(config.Rank)))
+		wrapLanes(config, func(lane contract.Lane) contract.Lane { return crampedLane{lane, l} })
 		config.Pace, config.OfferCap = engine.Alone, 1
 	}
 	s.Run(t, plan, patiently(func(ctx context.Context, world *comm.Comm) (err error) {

@@ -26,7 +26,6 @@ const (
 // leadLink decides the fates of leads, and counts them. It hides other frames too, so that a
 // sender's errand may become a transfer before it is answered.
 type leadLink struct {
-	contract.Link
 	mover unluckyMover
 	luck  *rand.Rand
 	fates [leadFates]atomic.Int64
@@ -35,11 +34,6 @@ type leadLink struct {
 type leadLane struct {
 	contract.Lane
 	link *leadLink
-}
-
-func (l *leadLink) Lane(peer int) contract.Lane {
-	express, _ := l.Link.(contract.Express)
-	return leadLane{express.Lane(peer), l}
 }
 
 func (l *leadLink) rarestFate() int64 {
@@ -91,8 +85,8 @@ func TestALeadCountsOnceWhateverItsFate(t *testing.T) {
 	plan := s.Plan(t, 2)
 	plan.Adjust = func(config *engine.Config) {
 		l, route := &links[config.Rank], &config.Routes[1-config.Rank]
-		l.Link, l.mover.Mover, l.luck = route.Link, route.Host, rand.New(rand.NewPCG(5, uint64(config.Rank)))
-		route.Host, route.Link, config.Routes[config.Rank].Link = &l.mover, l, l
+		l.mover.Mover, l.luck, route.Host = route.Host, rand.New(rand.NewPCG(5, uint64(config.Rank))), &l.mover
+		wrapLanes(config, func(lane contract.Lane) contract.Lane { return leadLane{lane, l} })
 		config.Pace = engine.Alone
 	}
 	s.Run(t, plan, patiently(func(ctx context.Context, world *comm.Comm) (err error) {
