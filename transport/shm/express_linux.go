@@ -8,11 +8,13 @@ import (
 // Lane implements contract.Express.
 func (l *Link) Lane(rank int) contract.Lane { return &l.peers[l.index[rank]] }
 
+// layRail takes the queues by index: a check of a pointer for nil would fault in a page of each.
 func (p *peer) layRail() {
-	l, q := p.link, p.queue
+	l := p.link
+	q, inbox := &l.queues[p.index], &l.queues[l.self]
 	p.rail = contract.Rail{
 		Out: q.cells[:], Tail: &q.tail, Pressing: &q.pressing, Level: &p.status.level, Peer: p.index,
-		In: l.inbox.cells[:], Next: &l.next, Intent: &l.own.intent, Self: l.self,
+		In: inbox.cells[:], Next: &l.next, Intent: &l.own.intent, Self: l.self,
 		Ahead: ownAhead, Early: answerEarly,
 		Sole: len(l.peers) == 2, // a rank's messages to itself take another link
 	}

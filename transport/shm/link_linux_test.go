@@ -364,3 +364,22 @@ func TestCommonAncestor(t *testing.T) {
 		t.Errorf("got %d, want this test's parent, %d", got, os.Getppid())
 	}
 }
+
+// A page, and a page table, for each pair of ranks would slow the start of a large job.
+func TestAttachingTouchesNoQueue(t *testing.T) {
+	l, page := open(t, 4)[0], os.Getpagesize()
+	resident := make([]byte, len(l.fixed)/page)
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&l.fixed[0])), uintptr(len(l.fixed)), uintptr(unsafe.Pointer(&resident[0])))
+	if errno != 0 {
+		t.Fatal(errno)
+	}
+	touched := func(p unsafe.Pointer) bool { return resident[int(uintptr(p)-uintptr(unsafe.Pointer(&l.fixed[0])))/page]&1 != 0 }
+	if !touched(unsafe.Pointer(l.own)) {
+		t.Fatal("mincore does not see a page that has been written")
+	}
+	for i := range l.queues {
+		if touched(unsafe.Pointer(&l.queues[i])) {
+			t.Errorf("the first page of queue %d is in memory", i)
+		}
+	}
+}
