@@ -373,7 +373,9 @@ func TestAttachingTouchesNoQueue(t *testing.T) {
 	if errno != 0 {
 		t.Fatal(errno)
 	}
-	touched := func(p unsafe.Pointer) bool { return resident[int(uintptr(p)-uintptr(unsafe.Pointer(&l.fixed[0])))/page]&1 != 0 }
+	touched := func(p unsafe.Pointer) bool {
+		return resident[int(uintptr(p)-uintptr(unsafe.Pointer(&l.fixed[0])))/page]&1 != 0
+	}
 	if !touched(unsafe.Pointer(l.own)) {
 		t.Fatal("mincore does not see a page that has been written")
 	}
