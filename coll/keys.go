@@ -129,7 +129,6 @@ type held struct {
 	era, src, dst uint64
 
 	rehearsed bool // scratch.opening is the start of this rank's note for such a call
-	folds     bool // scratch.fold is all of this rank's work
 	planned   bool // scratch.hops is what this rank has the kernel copy
 	keeps     bool // with those, it has a part for itself to copy
 }

@@ -31,13 +31,14 @@ func (g *Group) repeat(ctx context.Context, call *Call, moves bool) (outcome, er
 		if ready, err := g.holdAnew(call, g.held.mapper, g.heldKeys(), false); !ready {
 			return undone, err
 		}
-	} else if g.held.folds {
+	} else if len(g.scratch.fold.srcs) > 0 {
 		return g.refold(call)
 	}
 	return g.work(ctx, call, moves)
 }
 
 // lastFold is this rank's whole work in an Allreduce or a Reduce on mapped host memory.
+// It is empty unless it is of the call that is held.
 type lastFold struct {
 	dsts, srcs [][]byte
 	access     vec.Access
@@ -47,10 +48,9 @@ type lastFold struct {
 func (g *Group) keepFold(access vec.Access) {
 	s := &g.scratch
 	s.fold = lastFold{append(s.fold.dsts[:0], s.dsts...), append(s.fold.srcs[:0], s.srcs...), access}
-	g.held.folds = true
 }
 
-// refold is work for a call that held.folds.
+// refold is work for a call whose fold has been kept.
 func (g *Group) refold(call *Call) (outcome, error) {
 	f := &g.scratch.fold
 	vec.ReduceWith(f.access, call.Type.Kind(), call.Op, f.dsts, f.srcs)
