@@ -35,6 +35,10 @@ const (
 	// behind by upset loses with its second.
 	longCall = 500 * time.Microsecond
 
+	// pinnings is how many calls the kernel spends on marking pages as in use. On Sapphire Rapids the
+	// second takes up to 1.6 times as long as those that follow.
+	pinnings = 2
+
 	// warmLoss is the most by which a challenger may have lost to be given its warm calls again.
 	warmLoss = 0.5
 )
@@ -48,7 +52,8 @@ type Contest struct {
 	challenged bool // that way is not the holder
 	hasty      int  // the timed calls after which this challenge may be lost, or 0 if it takes a heat
 	rest       int  // calls until the next heat
-	cold, warm int  // calls that shared memory makes before its first heat, and before later challenges
+	cold       int  // calls that the first challenger makes before its heat
+	warm       int  // and that shared memory makes before later ones
 	due        int  // calls until the next challenge
 	period     int
 
@@ -68,7 +73,7 @@ func New(bypass bool, cold, warm int) *Contest {
 	if bypass {
 		return &Contest{Bypass: true, rest: Heat, cold: cold, warm: warm}
 	}
-	return &Contest{rest: max(Heat, cold), warm: warm}
+	return &Contest{rest: max(Heat, cold), cold: pinnings + min(warm, Heat), warm: warm}
 }
 
 // Timed reports whether the next call is for Note. Otherwise it is for Pass.

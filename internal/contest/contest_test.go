@@ -111,6 +111,26 @@ func TestSharedMemoryIsNotJudgedByItsPageFaults(t *testing.T) {
 	}
 }
 
+func TestTheKernelIsNotJudgedByItsFirstPinnings(t *testing.T) {
+	const us = time.Microsecond
+	for shared, kernel := range map[time.Duration][]time.Duration{
+		4000 * us: {4000 * us, 5500 * us, 3300 * us},
+		212 * us:  {1200 * us, 620 * us, 250 * us, 215 * us, 240 * us, 207 * us, 190 * us},
+	} {
+		c, calls := New(false, 1, min(int(time.Millisecond/shared)+1, 3)), 0
+		play(c, 30, func(byKernel bool) time.Duration {
+			if !byKernel {
+				return shared
+			}
+			calls++
+			return kernel[min(calls, len(kernel))-1]
+		})
+		if !c.Bypass {
+			t.Errorf("the kernel lost to %v after %d calls of %v", shared, calls, kernel)
+		}
+	}
+}
+
 func TestSharedMemoryThatHasGoneColdIsNotWrittenOff(t *testing.T) {
 	const warm, us = 32, time.Microsecond
 	for _, coldly := range []time.Duration{30 * us, 60 * us} {
@@ -152,8 +172,8 @@ func TestALongChallengeThatIsClearlyLostEndsEarly(t *testing.T) {
 		kernel, shared time.Duration
 		want           int
 	}{{3000 * us, 2000 * us, 2}, {2200 * us, 2000 * us, 1 + Heat}, {30 * us, 20 * us, 1 + Heat}} {
-		if _, byKernel := play(New(false, 1, 1), 20, steady(c.kernel, c.shared)); byKernel != c.want {
-			t.Errorf("%v against %v: the kernel's challenge took %d calls, not %d", c.kernel, c.shared, byKernel, c.want)
+		if _, byKernel := play(New(false, 1, 1), 20, steady(c.kernel, c.shared)); byKernel != pinnings+c.want {
+			t.Errorf("%v against %v: the kernel's first challenge took %d calls, not %d", c.kernel, c.shared, byKernel, pinnings+c.want)
 		}
 	}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // protocol changes whenever ranks of two releases could not work together.
-const protocol = 9
+const protocol = 10
 
 // joined says that this process has used its one place in a launcher's job.
 var joined atomic.Bool
