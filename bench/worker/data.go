@@ -36,6 +36,8 @@ type worker struct {
 	count int // elements in the loop's size
 	share int // one rank's part of them
 
+	warmed bool // every side of a duel has run that loop
+
 	requests         [window]*comm.Request
 	stamps, extremes [2]int64
 	lastEnd          int64 // of the latest sample; the same on every rank

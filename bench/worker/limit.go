@@ -40,10 +40,16 @@ func (w *worker) limit(l loop.Loop, op operation) (float64, error) {
 	case l.Metric == loop.Bare:
 		return ways[0].took, nil
 	}
-	ways = ways[:min(len(ways), finalists)]
+	bouts := longBouts
+	if l.Bytes <= shortBytes {
+		bouts, l.Budget, w.warmed = shortBouts, l.Budget*longBouts/shortBouts, true
+		defer func() { w.warmed = false }()
+	} else {
+		ways = ways[:min(len(ways), finalists)]
+	}
 	own, theirs := l, l
 	own.Metric, theirs.Metric = loop.Time, loop.Bare
-	return duel(len(ways), func(side int) (float64, error) {
+	return duel(len(ways), bouts, func(side int) (float64, error) {
 		if side == len(ways) {
 			return w.checked(own, op)
 		}
@@ -54,8 +60,8 @@ func (w *worker) limit(l loop.Loop, op operation) (float64, error) {
 // duel times some rivals and then one more side in turn, and returns that side's time over the
 // best rival's. Neighbours in time are compared, so that a change in the machine's load cancels
 // out. The best is chosen on medians, so that a lucky bout does not count.
-func duel(rivals int, timeOf func(side int) (float64, error)) (gap float64, err error) {
-	gaps, took := make([][bouts]float64, rivals), make([]float64, rivals+1)
+func duel(rivals, bouts int, timeOf func(side int) (float64, error)) (gap float64, err error) {
+	gaps, took := make([][]float64, rivals), make([]float64, rivals+1)
 	for bout := range bouts {
 		for i := range took {
 			side := (i + bout) % len(took)
@@ -64,11 +70,11 @@ func duel(rivals int, timeOf func(side int) (float64, error)) (gap float64, err 
 			}
 		}
 		for rival := range gaps {
-			gaps[rival][bout] = took[rivals] / took[rival]
+			gaps[rival] = append(gaps[rival], took[rivals]/took[rival])
 		}
 	}
 	for _, all := range gaps {
-		slices.Sort(all[:])
+		slices.Sort(all)
 		gap = max(gap, all[bouts/2])
 	}
 	return gap, nil

@@ -3,8 +3,8 @@ package main
 import "testing"
 
 func TestDuelIgnoresLoadAndLuck(t *testing.T) {
-	loads, calls := [bouts]float64{1, 4, 2, 1, 8}, 0
-	gap, err := duel(2, func(side int) (float64, error) {
+	loads, calls := []float64{1, 4, 2, 1, 8}, 0
+	gap, err := duel(2, len(loads), func(side int) (float64, error) {
 		bout := calls / 3
 		if calls++; side == 0 && bout == 1 {
 			return 1, nil // the slower rival's lucky bout

@@ -80,6 +80,9 @@ func (w *worker) sample(calls int) (time.Duration, error) {
 // warmUp returns the time of its last call. It ends early if even its fastest took the whole budget.
 func (w *worker) warmUp() (took time.Duration, err error) {
 	calls, fastest := max(min(warmCalls, warmBytes/max(w.loop.Bytes, 1)), 1), time.Duration(math.MaxInt64)
+	if w.warmed {
+		calls = min(calls, warmedCalls)
+	}
 	for i := 0; err == nil && i < calls && (i < leastWarmCalls || fastest < w.loop.Budget); i++ {
 		took, err = w.sample(1)
 		fastest = min(fastest, took)

@@ -48,4 +48,8 @@ const (
 
 // In a duel, gorun and the fastest few bare ways each get so many bouts. One timing may put the
 // best way second.
-const finalists, bouts = 2, 5
+const finalists, longBouts = 2, 5
+
+// A busy host changes the time of a short call by half from one such bout to the next. So up to shortBytes
+// all ways take part, in more bouts that share the same time, each after warmedCalls.
+const shortBytes, shortBouts, warmedCalls = 2 << 10, 25, 16
