@@ -142,7 +142,8 @@ func (g *Group) kernelFor(c class, least int) (moves, tried bool) {
 		oneReader := splits(c.shape) || c.shape == collective.Gather || n == 2
 		moves = oneReader && each >= t.movedPart && each <= t.longestPart
 		// Trays win where they write the result past the cache, which the kernel cannot.
-		moves = moves && (!g.swapsCopies(c.shape) || each <= t.longestSwap && !g.streams(each*n, n))
+		cached := 4*n*n*least <= t.lastCache // inputs and results, of up to twice the least
+		moves = moves && (!g.swapsCopies(c.shape) || cached || each <= t.longestSwap && !g.streams(each*n, n))
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.
 	return moves, moves || each >= n*t.contested && (c.shape != collective.Bcast || n == 2)

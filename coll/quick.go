@@ -52,7 +52,8 @@ type quickVerb struct {
 	parts int // the units in a Src
 	own   int // which of those is for this rank
 
-	delay *holdoff.Delay // before the first look at long notes, or nil
+	delay   *holdoff.Delay // before the first look at long notes, or nil
+	demotes bool           // those are pushed out to the shared cache for their one reader
 }
 
 // measureQuick allows the units that staged would put whole in the notes, so that a quick call
@@ -64,6 +65,7 @@ func (g *Group) measureQuick() {
 	}
 	g.scratch.inputs = make([][]byte, n)
 	longest := min(noteRoom, t.mapped-1, t.firstPiece, t.piece/2)
+	crowded := g.context.Engine().QuickYields() > 0
 	for verb := range g.quick {
 		call := Call{Shape: collective.Verb(verb)}
 		q := quickVerb{taken: call.bodyStart(), parts: srcLength(call.Shape, 1, n)}
@@ -73,10 +75,11 @@ func (g *Group) measureQuick() {
 		if n <= t.holdoffRanks {
 			q.delay = new(holdoff.Delay)
 		}
+		q.demotes = t.demoting && !crowded && (call.Shape == collective.Reduce || n == 2 && !call.split())
 		g.quick[verb] = q
 	}
 	g.quick[collective.Reduce].below = min(longest, max(t.whole/(n-1), alwaysWhole)) + 1
-	if g.context.Engine().QuickYields() == 0 { // ranks that share a core nearly always have to wait
+	if !crowded { // ranks that share a core nearly always have to wait
 		g.briefBelow = min(longest, briefRoom) + 1
 	}
 }
@@ -109,7 +112,9 @@ func (g *Group) openQuickly(ctx context.Context, p *Plain) (start int, err error
 		}
 		p.sign(note)
 		g.noted[t.Half()] = max(g.noted[t.Half()], start+len(p.Src))
-		t.Show()
+		if t.Show(); q.demotes && start == thirdLine && len(p.Src) > 0 {
+			vec.Demote(note[start:][:len(p.Src)])
+		}
 	}
 	var passed bool
 	if g.shown = false; start == thirdLine && q.delay != nil {

@@ -53,6 +53,9 @@ type Table struct {
 	// Zen 3 that has slowed ranks which drift by more than it sped those in lockstep.
 	holdoffRanks int
 
+	// demoting says that a note with one reader reaches it sooner through the shared cache.
+	demoting bool
+
 	// owned is how much scratch memory a rank that only sends takes back from its readers'
 	// caches for the next call, while they finish this one.
 	owned int
@@ -75,6 +78,11 @@ type Table struct {
 	// caches, it can be slower than two copies that fetch ahead.
 	// longestSwap is the same where those copies go through trays.
 	longestPart, longestSwap int
+
+	// lastCache lifts longestSwap from calls whose inputs and results all fit in it. The kernel then
+	// wins on a quiet host, which it could not show as the challenger: its copy reaches its pace
+	// only after several calls, where trays do at once.
+	lastCache int
 
 	// ownFirst is the length of part from which the kernel's copies would push a rank's own part
 	// out of the cache, so that it is copied before them.
@@ -169,7 +177,8 @@ func Tuned() *Table {
 	case machine.Intel:
 		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 2, 8<<10, 16
 		t.trayRanks, t.returnRanks, t.gap, t.holdoffRanks = team.TrayMembers, 2, 4<<10, 8
-		t.ownFirst, t.shuttlesFirst = 256<<10, true
+		t.ownFirst, t.shuttlesFirst, t.lastCache = 256<<10, true, machine.LastCache()
+		t.demoting = machine.Demotes()
 	case machine.Skylake:
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10
@@ -189,7 +198,7 @@ func Tuned() *Table {
 func Shrunk() *Table {
 	return &Table{
 		whole: 256, wholeNotes: 192, ahead: 256, piece: 1024, firstPiece: 128, places: 3, lap: 64 << 10, gap: 64, owned: 128,
-		trayRanks: 5, returnRanks: 3, shuttled: 256, shuttlesFirst: true, holdoffRanks: 4, taking: true,
+		trayRanks: 5, returnRanks: 3, shuttled: 256, shuttlesFirst: true, holdoffRanks: 4, taking: true, demoting: true,
 		mapped: 128, movedPart: 256, movedShare: 128, ownFirst: 1024, contested: 16,
 		longestPart: 16 << 10, longestSwap: 8 << 10, movedPiece: 256, movedReduce: 4, movedAllreduce: 3, streaming: 16 << 10,
 		riding: 64, halving: 512, batch: 2048, relayed: 64, direct: 2, window: 2, inFlight: 512, atOnce: 192, devicePiece: 2048,

@@ -18,6 +18,12 @@ func Processor() Kind { return kind }
 
 var kind = kindOf(processor())
 
+func processor() (vendor, signature uint32) {
+	_, vendor, _, _ = cpuid(0, 0)
+	signature, _, _, _ = cpuid(1, 0)
+	return vendor, signature
+}
+
 // kindOf takes the first word of the vendor's name and the signature, as CPUID gives them.
 func kindOf(vendor, signature uint32) Kind {
 	const intel, amd = 0x756e6547, 0x68747541 // "Genu", "Auth"

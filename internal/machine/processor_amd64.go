@@ -1,3 +1,3 @@
 package machine
 
-func processor() (vendor, signature uint32)
+func cpuid(leaf, subleaf uint32) (a, b, c, d uint32)

@@ -1,10 +1,11 @@
 #include "textflag.h"
 
-TEXT ·processor(SB), NOSPLIT, $0-8
-	XORL AX, AX
+TEXT ·cpuid(SB), NOSPLIT, $0-24
+	MOVL leaf+0(FP), AX
+	MOVL subleaf+4(FP), CX
 	CPUID
-	MOVL BX, vendor+0(FP)
-	MOVL $1, AX
-	CPUID
-	MOVL AX, signature+4(FP)
+	MOVL AX, a+8(FP)
+	MOVL BX, b+12(FP)
+	MOVL CX, c+16(FP)
+	MOVL DX, d+20(FP)
 	RET

@@ -1,11 +1,41 @@
 package machine
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"regexp"
 	"runtime"
 	"testing"
 )
+
+func TestLastCacheAgreesWithTheKernelsView(t *testing.T) {
+	info, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if has := bytes.Contains(info, []byte(" cldemote")); Demotes() && !has || !Demotes() && has && bytes.Contains(info, []byte("Xeon")) {
+		t.Errorf("Demotes is %v, and the kernel says %v", Demotes(), has)
+	}
+	want := 0
+	if size, err := os.ReadFile("/sys/devices/system/cpu/cpu0/cache/index3/size"); err == nil && Demotes() {
+		if _, err := fmt.Sscanf(string(size), "%dK", &want); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := LastCache(); got != want<<10 {
+		t.Errorf("got %d bytes, want %d KiB", got, want)
+	}
+}
+
+func TestOnlyAThirdLevelCacheIsMeasured(t *testing.T) {
+	const unified, fifteenWaysOfLines, sets = 3, 14<<22 | 63, 114688
+	for level, want := range map[uint32]int{0: 0, 2: 0, 3: 105 << 20, 4: 0} {
+		if got := thirdLevel(level<<5|unified, fifteenWaysOfLines, sets-1, 0); got != want {
+			t.Errorf("level %d: got %d bytes, want %d", level, got, want)
+		}
+	}
+}
 
 func TestProcessorAgreesWithTheKernelsView(t *testing.T) {
 	info, err := os.ReadFile("/proc/cpuinfo")

@@ -2,4 +2,4 @@
 
 package machine
 
-func processor() (vendor, signature uint32) { return 0, 0 }
+func cpuid(_, _ uint32) (a, b, c, d uint32) { return 0, 0, 0, 0 }

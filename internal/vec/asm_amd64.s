@@ -45,13 +45,14 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 #define READ_SRC(at) PREFETCHT0 at(SI)
 #define OWN_SRC(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8e; LONG $at // PREFETCHW at(SI)
 #define OWN_DST(at) BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $at // PREFETCHW at(DI)
+#define DEMOTE_SRC(at) BYTE $0x0f; BYTE $0x1c; BYTE $0x86; LONG $at // CLDEMOTE at(SI), a NOP on other processors
 
-// Fetches each line of the CX bytes at SI.
-#define EACH_LINE(fetch) \
+// Gives a hint for each line of the CX bytes at SI.
+#define EACH_LINE(hint) \
 	ADDQ SI, CX;   \
 	ANDQ $-64, SI; \
 line:              \
-	fetch(0);      \
+	hint(0);       \
 	ADDQ $64, SI;  \
 	CMPQ SI, CX;   \
 	JB   line;     \
@@ -66,6 +67,11 @@ TEXT ·Fetch(SB), NOSPLIT, $0-24
 	MOVQ b_base+0(FP), SI
 	MOVQ b_len+8(FP), CX
 	EACH_LINE(READ_SRC)
+
+TEXT ·Demote(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), SI
+	MOVQ b_len+8(FP), CX
+	EACH_LINE(DEMOTE_SRC)
 
 // Copies CX bytes from SI to DI. The prefetches cross pages, where the processor's own stop.
 // They stay within the slices, since the lines beyond may be another rank's to write.

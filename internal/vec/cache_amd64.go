@@ -10,6 +10,12 @@ func Own(b []byte)
 //go:noescape
 func Fetch(b []byte)
 
+// Demote starts to push them out to the cache that all cores share, where machine.Demotes.
+// Their one reader then finds them sooner.
+//
+//go:noescape
+func Demote(b []byte)
+
 //go:noescape
 func copyString(dst, src *byte, n int)
 

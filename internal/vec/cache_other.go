@@ -8,4 +8,7 @@ func Own([]byte) {}
 // Fetch would start to fetch them for reading.
 func Fetch([]byte) {}
 
+// Demote would start to push them out to the cache that all cores share.
+func Demote([]byte) {}
+
 func fencePast() {}

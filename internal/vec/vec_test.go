@@ -249,6 +249,7 @@ func TestArgumentsStayOnTheStack(t *testing.T) {
 		Take(a[:], b[:])
 		Own(a[1:])
 		Fetch(a[1:])
+		Demote(a[1:])
 		Pause()
 	})
 	if allocations != 0 {

@@ -84,6 +84,9 @@ func (p *peer) follow(place uint64, n int) {
 	if p.rail.InRun(place) {
 		vec.Own(p.rail.Line(place + ownAhead))
 	}
+	if n > inlineSize && n <= demoted {
+		p.written = q.bodies[place%cells][:n]
+	}
 	// Only a queue's one busy sender can tell that the next place will be its own too.
 	if n > inlineSize && place == p.next && p.rail.HasRoom(place+1) {
 		vec.Own(q.bodies[(place+1)%cells][:n])
@@ -104,6 +107,9 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 	c := &l.inbox.cells[place%cells]
 	flag := c.Flag.Load()
 	if !contract.Names(flag, place) {
+		if spins > 0 && p.written != nil {
+			p.demote(c, place)
+		}
 		for ; !contract.Names(flag, place); flag = c.Flag.Load() { // await, without the call
 			if spins--; spins < 0 {
 				return contract.NoFrame
@@ -124,6 +130,16 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 		l.makeRoom(place + 1)
 	}
 	return len(body)
+}
+
+// demote spends the wait for a place on pushing out what the peer is about to read. That costs a
+// sender 20 ns a line, so one that has other work leaves it.
+func (p *peer) demote(c *contract.Cell, place uint64) {
+	const piece = 256
+	for b := p.written; len(b) > 0 && !contract.Names(c.Flag.Load(), place); b = b[min(len(b), piece):] {
+		vec.Demote(b[:min(len(b), piece)])
+	}
+	p.written = nil
 }
 
 // Peek implements contract.Lane.

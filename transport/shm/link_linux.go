@@ -57,6 +57,7 @@ type peer struct {
 	rank, pid int
 	bell      int
 	next      uint64      // the place after the last that Put has filled
+	written   []byte      // the body that it has put there, until this rank waits for the peer
 	refusals  int         // in a row
 	blocked   bool        // in Link.blocked
 	noticed   bool        // in Link.leaving, or reported

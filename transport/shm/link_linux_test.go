@@ -84,6 +84,28 @@ func TestMoverConformance(t *testing.T) {
 	})
 }
 
+func TestOnlyASenderThatWaitsDemotesItsQuestion(t *testing.T) {
+	defer func(n int) { demoted = n }(demoted)
+	demoted = 1000
+	links, label := open(t, 2), contract.NewLabel(1, 0, contract.Quiet, 2, 3, 4)
+	asker, answerer := &links[0].peers[1], &links[1].peers[0]
+	for n, due := range map[int]int{inlineSize: 0, inlineSize + 1: inlineSize + 1, demoted: demoted, demoted + 1: 0} {
+		question, got := bytes.Repeat([]byte{byte(n)}, n), make([]byte, n)
+		if _, taken := asker.Put(label, question); !taken {
+			t.Fatal("the queue is full")
+		}
+		if asker.Take(label, got, 0); len(asker.written) != due {
+			t.Errorf("after %d bytes and a look, %d are yet to be demoted, want %d", n, len(asker.written), due)
+		}
+		if asker.Take(label, got, 1); asker.written != nil {
+			t.Errorf("after %d bytes and a wait, %d are yet to be demoted", n, len(asker.written))
+		}
+		if answerer.Take(label, got, 0) != n || !bytes.Equal(got, question) {
+			t.Errorf("%d bytes have not arrived whole", n)
+		}
+	}
+}
+
 func TestLayoutKeepsWritersApart(t *testing.T) {
 	var q queue
 	for name, size := range map[string]uintptr{

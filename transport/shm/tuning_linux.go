@@ -32,6 +32,10 @@ var ownAhead = [...]uint64{
 	machine.Intel: 2, machine.Skylake: 4, machine.Other: 4, machine.Zen3: 2, machine.Zen5: 4,
 }[machine.Processor()]
 
+// demoted is the longest question that its sender pushes out of its own cache while it waits for the answer.
+// The reader of a longer one overtakes that.
+var demoted = map[bool]int{true: 1 << 10}[machine.Demotes()]
+
 const (
 	cells, inlineSize = contract.Cells, contract.InlineSize
 
