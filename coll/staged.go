@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun/gorun/internal/collective"
+	"github.com/gorun/gorun/internal/team"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -117,8 +118,11 @@ func (s *stage) choose(call *Call) {
 
 // longestShare returns the most that a rank has for each other in one step of a reduction.
 func (g *Group) longestShare() int {
-	n := len(g.local.ranks)
-	return min(max(g.Table.piece, n*g.Table.leastShare), len(g.team.Scratch())) / n &^ 63
+	n, least := len(g.local.ranks), g.Table.leastShare
+	if n > team.TrayMembers {
+		least = g.Table.leastOfMany
+	}
+	return min(max(g.Table.piece, n*least), len(g.team.Scratch())) / n &^ 63
 }
 
 // cast works out this rank's role.

@@ -21,7 +21,8 @@ type Table struct {
 	piece int
 
 	// leastShare lengthens a piece that many ranks share, so that its meeting is worth while.
-	leastShare int
+	// leastOfMany is the same for more ranks than have trays.
+	leastShare, leastOfMany int
 
 	// firstPiece is the least piece of a broadcast. Several short pieces let the root
 	// write one while the others read the last. It is also the length from which two ranks share
@@ -168,7 +169,7 @@ func Tuned() *Table {
 		atOnce:     64 << 10,
 		window:     32,
 
-		devicePiece: 4 << 20,
+		devicePiece: 4 << 20, leastOfMany: 32 << 10,
 
 		movedPart: math.MaxInt, movedShare: math.MaxInt, ownFirst: math.MaxInt, contested: 2 << 10,
 		longestPart: math.MaxInt, longestSwap: 1 << 20, movedPiece: 128 << 10, movedAllreduce: 2,
@@ -178,7 +179,7 @@ func Tuned() *Table {
 		t.movedPart, t.movedShare, t.movedReduce, t.ahead, t.places = 16<<10, 16<<10, 2, 8<<10, 16
 		t.trayRanks, t.returnRanks, t.gap, t.holdoffRanks = team.TrayMembers, 2, 4<<10, 8
 		t.ownFirst, t.shuttlesFirst, t.lastCache = 256<<10, true, machine.LastCache()
-		t.demoting = machine.Demotes()
+		t.demoting, t.leastOfMany = machine.Demotes(), 4<<10
 	case machine.Skylake:
 		t.trayRanks, t.returnRanks, t.taking = team.TrayMembers, 2, true
 		t.movedPart, t.longestPart, t.streaming, t.ahead = 256<<10, 2<<20, math.MaxInt, 8<<10

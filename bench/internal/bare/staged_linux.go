@@ -22,6 +22,9 @@ func (j *Job) pieces(f *flow) []int {
 	if short := max(f.unit/8&^63, slotSize); (f.fromRoot || f.toRoot && !f.split) && short < min(most, f.unit) {
 		return []int{short, min(most, f.unit)}
 	}
+	if short := step / j.size &^ 63; f.split && j.crowded && short > 0 && short < min(most, f.unit) {
+		return []int{short, min(most, f.unit)}
+	}
 	return []int{min(most, f.unit)}
 }
 
