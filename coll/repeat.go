@@ -2,7 +2,10 @@ package coll
 
 import (
 	"context"
+	"time"
 
+	"github.com/gorun/gorun/internal/contest"
+	"github.com/gorun/gorun/internal/elem"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -42,18 +45,40 @@ func (g *Group) repeat(ctx context.Context, call *Call, moves bool) (outcome, er
 type lastFold struct {
 	dsts, srcs [][]byte
 	access     vec.Access
+
+	// Fetching ahead gains where the program reads its results, and loses where their lines stay with
+	// this rank. So the rank holds a contest of its own, whose bypass is to fetch nothing.
+	fetching contest.Contest
+}
+
+func (f *lastFold) run(kind elem.Kind, op elem.Op) {
+	access, c := f.access, &f.fetching
+	if access != vec.Ahead {
+		vec.ReduceWith(access, kind, op, f.dsts, f.srcs)
+		return
+	}
+	if c.Bypass {
+		access = vec.Cached
+	}
+	if !c.Timed() {
+		vec.ReduceWith(access, kind, op, f.dsts, f.srcs)
+		c.Pass()
+		return
+	}
+	began := time.Now()
+	vec.ReduceWith(access, kind, op, f.dsts, f.srcs)
+	c.Note(time.Since(began), len(f.srcs[0]))
 }
 
 // keepFold notes the collected destinations and sources as that of the call that is held.
 func (g *Group) keepFold(access vec.Access) {
 	s := &g.scratch
-	s.fold = lastFold{append(s.fold.dsts[:0], s.dsts...), append(s.fold.srcs[:0], s.srcs...), access}
+	s.fold = lastFold{append(s.fold.dsts[:0], s.dsts...), append(s.fold.srcs[:0], s.srcs...), access, *contest.New(false, 1, 1)}
 }
 
 // refold is work for a call whose fold has been kept.
 func (g *Group) refold(call *Call) (outcome, error) {
-	f := &g.scratch.fold
-	vec.ReduceWith(f.access, call.Type.Kind(), call.Op, f.dsts, f.srcs)
+	g.scratch.fold.run(call.Type.Kind(), call.Op)
 	done, err := g.settle(nil)
 	if !done {
 		g.letGo()
