@@ -26,14 +26,7 @@ func (g *Group) BriefBarrier() bool {
 	}
 	t, first := g.team, firstWord(collective.Barrier, 0, 0)
 	t.Line().Words = [3]uint64{first, 0, 0}
-	t.Show()
-	var gathered bool
-	if q := &g.quick[collective.Barrier]; q.demotes && q.delay != nil {
-		gathered = t.GatheredAfter(q.delay)
-	} else {
-		gathered = t.Gathered()
-	}
-	if !gathered || !t.Agreed(first, 0, 0) {
+	if t.Show(); !t.Gathered() || !t.Agreed(first, 0, 0) {
 		g.shown = true
 		return false
 	}

@@ -4,8 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/contract"
-	"github.com/gorun/gorun/internal/holdoff"
-	"github.com/gorun/gorun/internal/vec"
 )
 
 // A meeting whose notes fit on their flags' cache lines takes one crossing, and the code around it
@@ -46,17 +44,6 @@ func (t *Team) Gathered() bool {
 		}
 	}
 	return false
-}
-
-// GatheredAfter is Gathered for one of two members. It demotes its line, and looks after a delay, which it adjusts.
-func (t *Team) GatheredAfter(d *holdoff.Delay) bool {
-	vec.Demote(t.last().notes[t.self][:1])
-	other, misses := t.lines[t.step&1].others[0].line, 0
-	for d.Wait(); misses < t.looks && other.flag.Load() != t.want; {
-		misses++
-	}
-	d.Learn(misses)
-	return misses < t.looks
 }
 
 // Agreed follows Gathered, and reports whether the meeting has passed with these words in every
