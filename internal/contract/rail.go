@@ -3,6 +3,7 @@ package contract
 import (
 	"sync/atomic"
 
+	"github.com/gorun/gorun/internal/holdoff"
 	"github.com/gorun/gorun/internal/vec"
 )
 
@@ -49,6 +50,9 @@ type Rail struct {
 	Early      bool   // an answer's line is taken over as soon as its question has come
 	Sole       bool   // no other rank sends to the peer
 	Asked      bool   // this rank has sent since it last waited for the peer
+	HoldsOff   bool   // a brief answer that is not there at once is looked for again after Delay
+
+	Delay holdoff.Delay
 }
 
 // HasRoom reports whether a place of the peer's queue is known to have been vacated.

@@ -54,9 +54,17 @@ func (c *Context) BriefRecv(buf []byte, typ elem.Type, rank, tag int) bool {
 	}
 	place := r.Next.Load()
 	cell := &r.In[place%contract.Cells]
-	flag := cell.Flag.Load()
-	for looks := min(e.quickSpins, briefLooks); !contract.Names(flag, place) && looks > 0; looks-- {
+	flag, looks, misses := cell.Flag.Load(), min(e.quickSpins, briefLooks), 0
+	holds := r.HoldsOff && r.Asked && looks > 0 && !contract.Names(flag, place)
+	if holds {
+		r.Delay.Wait()
 		flag = cell.Flag.Load()
+	}
+	for ; !contract.Names(flag, place) && misses < looks; misses++ {
+		flag = cell.Flag.Load()
+	}
+	if holds {
+		r.Delay.Learn(misses)
 	}
 	if flag != contract.Flag(place, r.Peer, len(buf)) || *cell.Header.Label() != c.label(typ, tag) {
 		e.mu.Unlock()

@@ -15,7 +15,7 @@ func (p *peer) layRail() {
 	p.rail = contract.Rail{
 		Out: q.cells[:], Tail: &q.tail, Pressing: &q.pressing, Level: &p.status.level, Peer: p.index,
 		In: inbox.cells[:], Next: &l.next, Intent: &l.own.intent, Self: l.self,
-		Ahead: ownAhead, Early: answerEarly,
+		Ahead: ownAhead, Early: answerEarly, HoldsOff: holdsOff,
 		Sole: len(l.peers) == 2, // a rank's messages to itself take another link
 	}
 }

@@ -25,6 +25,9 @@ var uncachedCopy = [...]int{
 // takes from a receive to its next send. Elsewhere the poller would have it again by then.
 var answerEarly = machine.Processor() != machine.Skylake && machine.Processor() != machine.Other
 
+// holdsOff says that an asker which polls at once would take that line back even so. Only Zen 3 has been measured.
+var holdsOff = machine.Processor() == machine.Zen3
+
 // ownAhead is how many cells ahead a sender starts to take a cache line over, so that a run of
 // messages does not wait for each in turn. On Intel's newer processors and Zen 3 the receiver's own
 // fetching ahead takes back a line that has been asked for much sooner.
