@@ -1,7 +1,8 @@
 // Package contest finds out, by timing a program's own calls, whether data passes between
 // processes faster round a lap of shared memory or by a bypass, such as the kernel's copy. That
 // depends on the processor, the kernel, the distance between the cores, which a virtual machine
-// changes, and on whose cache the program leaves its data in.
+// changes, and on whose cache the program leaves its data in. Any other two ways to the same
+// result can compete too.
 //
 // One way holds the title, and is timed now and then. The other challenges it when its
 // time changes, and otherwise so seldom that this costs under 1%.
@@ -36,7 +37,7 @@ const (
 	longCall = 500 * time.Microsecond
 
 	// pinnings is how many calls the kernel spends on marking pages as in use. On Sapphire Rapids the
-	// second takes up to 1.6 times as long as those that follow.
+	// second of 16 MiB takes up to 1.6 times as long as those that follow.
 	pinnings = 2
 
 	// warmLoss is the most by which a challenger may have lost to be given its warm calls again.
