@@ -141,8 +141,8 @@ func (g *Group) kernelFor(c class, least int) (moves, tried bool) {
 	default:
 		oneReader := splits(c.shape) || c.shape == collective.Gather || n == 2
 		moves = oneReader && each >= t.movedPart && each <= t.longestPart
-		// Trays win where they write the result past the cache, which the kernel cannot.
 		cached := 4*n*n*least <= t.lastCache // inputs and results, of up to twice the least
+		// Trays win where they write the result past the cache, which the kernel cannot.
 		moves = moves && (!g.swapsCopies(c.shape) || cached || each <= t.longestSwap && !g.streams(each*n, n))
 	}
 	// Ranks that reach into one process queue for the locks on its page tables.

@@ -153,7 +153,6 @@ func Tuned() *Table {
 		ahead:      math.MaxInt,
 		piece:      256 << 10,
 		firstPiece: 16 << 10,
-		leastShare: 32 << 10,
 		owned:      16 << 10,
 		places:     3,
 		lap:        2 << 20,
@@ -169,7 +168,9 @@ func Tuned() *Table {
 		atOnce:     64 << 10,
 		window:     32,
 
-		devicePiece: 4 << 20, leastOfMany: 32 << 10,
+		leastShare: 32 << 10, leastOfMany: 32 << 10,
+
+		devicePiece: 4 << 20,
 
 		movedPart: math.MaxInt, movedShare: math.MaxInt, ownFirst: math.MaxInt, contested: 2 << 10,
 		longestPart: math.MaxInt, longestSwap: 1 << 20, movedPiece: 128 << 10, movedAllreduce: 2,

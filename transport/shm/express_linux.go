@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"slices"
+
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/vec"
 )
@@ -136,8 +138,11 @@ func (p *peer) Take(label contract.Label, buf []byte, spins int) int {
 // sender 20 ns a line, so one that has other work leaves it.
 func (p *peer) demote(c *contract.Cell, place uint64) {
 	const piece = 256
-	for b := p.written; len(b) > 0 && !contract.Names(c.Flag.Load(), place); b = b[min(len(b), piece):] {
-		vec.Demote(b[:min(len(b), piece)])
+	for b := range slices.Chunk(p.written, piece) {
+		if contract.Names(c.Flag.Load(), place) {
+			break
+		}
+		vec.Demote(b)
 	}
 	p.written = nil
 }

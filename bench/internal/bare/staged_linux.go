@@ -19,13 +19,17 @@ func (j *Job) pieces(f *flow) []int {
 	if f.split {
 		most = max(step/j.size&^63, min(scratchSize/j.size&^63, leastShare))
 	}
-	if short := max(f.unit/8&^63, slotSize); (f.fromRoot || f.toRoot && !f.split) && short < min(most, f.unit) {
-		return []int{short, min(most, f.unit)}
+	long, short := min(most, f.unit), 0
+	switch {
+	case f.fromRoot, f.toRoot && !f.split:
+		short = max(f.unit/8&^63, slotSize)
+	case f.split && j.crowded:
+		short = step / j.size &^ 63
 	}
-	if short := step / j.size &^ 63; f.split && j.crowded && short > 0 && short < min(most, f.unit) {
-		return []int{short, min(most, f.unit)}
+	if short > 0 && short < long {
+		return []int{short, long}
 	}
-	return []int{min(most, f.unit)}
+	return []int{long}
 }
 
 // span returns how much of its shared memory a rank uses in a step.
