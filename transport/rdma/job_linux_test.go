@@ -112,11 +112,20 @@ func kill(ctx context.Context, world *comm.Comm, length string) error {
 	return nil
 }
 
-func TestJobs(t *testing.T) {
+// launcher builds gorun, unless GORUN_TEST_LAUNCHER names one for a machine without Go.
+func launcher(t *testing.T) string {
+	if gorun := os.Getenv("GORUN_TEST_LAUNCHER"); gorun != "" {
+		return gorun
+	}
 	gorun := filepath.Join(t.TempDir(), "gorun")
 	if err := needs.Build("-o", gorun, "../../cmd/gorun"); err != nil {
 		t.Fatal(err)
 	}
+	return gorun
+}
+
+func TestJobs(t *testing.T) {
+	gorun := launcher(t)
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
