@@ -58,7 +58,7 @@ func (q *CQ) Poll() ([]Completion, error) {
 }
 
 // Notify asks for one event: at the next completion, or only at the next that is
-// solicited or has failed. Completions that are queued already raise none.
+// solicited, which a failure is on most cards. Those that are queued already raise none.
 func (q *CQ) Notify(solicitedOnly bool) error {
 	var only uintptr
 	if solicitedOnly {

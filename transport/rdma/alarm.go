@@ -11,7 +11,7 @@ type interest uint8
 
 const (
 	nothing    interest = iota
-	solicited           // frames from Transfer up, credit messages and failures
+	solicited           // frames from Transfer up, and credit messages
 	everything          // Quiet frames and the ends of sends too
 )
 
@@ -31,6 +31,20 @@ type alarm struct {
 	polled  bool
 	resting bool
 	timer   *time.Timer
+
+	// A failure should count as solicited, but on Soft-RoCE it does not. Asking for
+	// everything would cost an interrupt a send, so a timer looks while the card has work.
+	posted   int // work requests that have not been reaped
+	auditing bool
+	auditor  *time.Timer
+}
+
+// startAudit makes sure that an audit is coming.
+func (a *alarm) startAudit() {
+	if !a.auditing {
+		a.auditing = true
+		a.auditor.Reset(auditTime)
+	}
 }
 
 func (a *alarm) madeRoom() {
@@ -156,4 +170,18 @@ func (l *Link) endRest() {
 	defer l.mu.Unlock()
 	l.alarm.resting, l.alarm.polled = false, false
 	l.settle()
+}
+
+// audit finds the failures that have raised no event.
+func (l *Link) audit() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return
+	}
+	l.reapAll()
+	l.settle()
+	if l.alarm.auditing = false; l.alarm.posted > 0 && l.failure == nil {
+		l.alarm.startAudit()
+	}
 }

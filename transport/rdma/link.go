@@ -139,6 +139,7 @@ func (l *Link) Meet(cards [][]byte, side contract.Link) error {
 		l.served++
 	}
 	l.alarm.timer = time.AfterFunc(restTime, l.endRest)
+	l.alarm.auditor, l.alarm.auditing = time.AfterFunc(auditTime, l.audit), true
 	l.workers.Go(l.watchCard)
 	l.workers.Go(l.watchNudges)
 	l.pollSide()
@@ -189,6 +190,7 @@ func (l *Link) Close() error {
 	}
 	if l.alarm.timer != nil {
 		l.alarm.timer.Stop()
+		l.alarm.auditor.Stop()
 	}
 	close(l.nudge)
 	l.mu.Unlock()

@@ -34,10 +34,11 @@ func TestConformance(t *testing.T) {
 	conform(t, func(*Link) {})
 }
 
-// The meanest setting: the smallest lists, nothing inline, no standing credit, as in
-// a huge job, and totals that are about to wrap around.
+// The meanest setting: no standing credit, as in a huge job, totals that are about to
+// wrap around, and on the stand-in the smallest lists and nothing inline.
 func TestConformanceOnLoans(t *testing.T) {
-	simulate(t, "GORUN_STANDIN_CARDS=roce", "GORUN_STANDIN_LOCKED=1000000", "GORUN_STANDIN_INLINE=0")
+	standin.Use(t)
+	set(t, "GORUN_STANDIN_CARDS=roce", "GORUN_STANDIN_LOCKED=1000000", "GORUN_STANDIN_INLINE=0")
 	conform(t, func(l *Link) {
 		const old = math.MaxUint32 - 10
 		for c := range l.receives {
@@ -132,9 +133,9 @@ func TestEveryKindOfFragment(t *testing.T) {
 }
 
 // More ranks than there are large fragments send to each other at once, each within
-// 8 MiB of locked memory.
+// 8 MiB of locked memory on the stand-in.
 func TestManyPeers(t *testing.T) {
-	simulate(t)
+	standin.Use(t)
 	nodes := startAll(t, meetAll(t, classes[large].receives+4))
 	long := noise(classes[large].body)
 	bodies := [][]byte{long, long[:5], long[1:], long[:5000], long[2:], nil}

@@ -55,6 +55,9 @@ func meetAll(t testing.TB, n int, own ...string) []*Link {
 	links, sides := make([]*Link, n), make([]*tcp.Link, n)
 	cards, sideCards := make([][]byte, n), make([][]byte, n)
 	for job.Rank = range n {
+		if port := standin.PortOf(job.Rank); port != "" {
+			t.Setenv("GORUN_VERBS_PORT", port)
+		}
 		if job.Rank < len(own) {
 			set(t, own[job.Rank])
 		}
@@ -83,6 +86,7 @@ type node struct {
 
 	engine sync.Mutex
 	deaf   bool
+	level  contract.Urgency
 	outbox map[int][]outgoing
 	inbox  map[int][][]byte
 	lost   map[int]error
@@ -96,7 +100,7 @@ type outgoing struct {
 func startAll(t testing.TB, links []*Link) []*node {
 	nodes := make([]*node, len(links))
 	for i, l := range links {
-		n := &node{Link: l, t: t, outbox: map[int][]outgoing{}, inbox: map[int][][]byte{}, lost: map[int]error{}}
+		n := &node{Link: l, t: t, level: contract.Quiet, outbox: map[int][]outgoing{}, inbox: map[int][][]byte{}, lost: map[int]error{}}
 		l.Start(func() { n.do(func() {}) })
 		n.do(func() {})
 		nodes[i] = n
@@ -116,7 +120,7 @@ func (n *node) do(f func()) {
 	if f(); n.deaf {
 		return
 	}
-	n.Arm(contract.Quiet)
+	n.Arm(n.level)
 	for busy := true; busy; {
 		busy = n.Poll(n)
 		for rank, queue := range n.outbox {

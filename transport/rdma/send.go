@@ -184,6 +184,8 @@ func (l *Link) postSend(f *fragment, flags uint32) {
 func (l *Link) post(f *fragment, w *verbs.Work) {
 	p := f.peer
 	w.ID, w.First, w.Flags = f.id, f.entry, w.Flags|verbs.Signaled
+	l.alarm.posted++
+	l.alarm.startAudit()
 	if err := p.lanes[f.class].qp.Post(w); err != nil {
 		l.fail(p, fmt.Errorf("%s: %w", f.purpose(), err))
 		l.complete(f, false)
@@ -192,6 +194,7 @@ func (l *Link) post(f *fragment, w *verbs.Work) {
 
 // complete takes back a fragment that was posted.
 func (l *Link) complete(f *fragment, succeeded bool) {
+	l.alarm.posted--
 	switch p := f.peer; f.role {
 	case framing:
 		p.lanes[f.class].posted--

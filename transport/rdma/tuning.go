@@ -72,10 +72,11 @@ const (
 	sharedQueueBytes = 256 << 10
 	peerQueueBytes   = 32 << 10
 
-	// A card retries a packet 7 times, 4.096 µs × 2^18 apart, so it gives up after
-	// about 9 s: longer than congestion lasts, and well inside 30 s.
+	// A card retries a packet 6 times, 4.096 µs × 2^18 apart, so it gives up after
+	// about 8 s: longer than congestion lasts, and well inside 30 s. Soft-RoCE takes
+	// 7, the most, to mean for ever.
 	ackTimeout = 18
-	retries    = 7
+	retries    = 6
 
 	// Credits rule out an empty receive queue. Should it happen all the same, 7 retries
 	// for ever, and 12 waits 0.64 ms between tries.
@@ -86,6 +87,9 @@ const (
 
 	// restTime spaces the interrupts of a rank that is polling anyway.
 	restTime = time.Millisecond
+
+	// auditTime is short beside the retries, and too long to cost a busy rank anything.
+	auditTime = 100 * time.Millisecond
 
 	// A read or write spins for as long as a few pieces take, and then naps.
 	spinTime = 2 * time.Millisecond

@@ -5,9 +5,10 @@
 // It is stricter than a card. It enforces keys, bounds, access flags, the states and
 // attribute masks of queue pairs, agreement of both ends on the path, the depth of
 // every queue and a limit on locked memory. A send that finds no receive fails at
-// once. Queue pairs overtake each other. Every broken rule is recorded, and fails
-// the test. It moves bytes by virtual address, so it cannot show a stale
-// registration, and its speed means nothing.
+// once. Queue pairs overtake each other. As on Soft-RoCE, a failure is no solicited
+// completion, and 7 retries would never end, so they are refused. Every broken rule is
+// recorded, and fails the test. It moves bytes by virtual address, so it cannot show a
+// stale registration, and its speed means nothing.
 //
 // These variables are read when a device is listed or opened:
 //
@@ -48,6 +49,13 @@ const Header = "/usr/include/infiniband/verbs.h"
 // instead of the stand-in.
 func OnDevice() bool { return os.Getenv("GORUN_TEST_VERBS") == "device" }
 
+// PortOf returns the port that a rank should use, or "" for any. Ranks take turns at those
+// of GORUN_TEST_VERBS_PORTS, so that their packets leave the card.
+func PortOf(rank int) string {
+	ports := strings.Split(os.Getenv("GORUN_TEST_VERBS_PORTS"), ",")
+	return ports[rank%len(ports)]
+}
+
 // Env returns the variables, as NAME=VALUE, that put a process on a new fabric of
 // the stand-in, and fails the test at its end if a rule was broken there. It returns
 // none if OnDevice.
@@ -64,6 +72,16 @@ func Use(t testing.TB) {
 	t.Helper()
 	if !OnDevice() {
 		NewFabric(t).Use(t)
+	}
+}
+
+// UseBadly is Use for a test that breaks rules on purpose.
+func UseBadly(t testing.TB) {
+	t.Helper()
+	if !OnDevice() {
+		f := NewFabric(t)
+		f.Use(t)
+		t.Cleanup(func() { f.Misuse() })
 	}
 }
 
@@ -97,6 +115,7 @@ func (f *Fabric) Env() []string {
 		"GORUN_VERBS_LIBRARY=" + f.Library,
 		"GORUN_STANDIN_FABRIC=" + f.dir,
 		"GORUN_STANDIN_TEST=" + strconv.Itoa(os.Getpid()),
+		"GORUN_TEST_VERBS_PORTS=",
 	}
 }
 

@@ -77,7 +77,7 @@ func (e *end) entry(n uint32) verbs.SGE {
 func (e *end) pathTo(other *end) *verbs.Path {
 	return &verbs.Path{
 		Address: verbs.Address{LID: must(other.device.Port(1)).LID, Port: 1},
-		MTU:     verbs.MTU4096, Remote: other.qp.Number, ReadsIn: 1, ReadsOut: 1,
+		MTU:     verbs.MTU4096, Remote: other.qp.Number, ReadsIn: 1, ReadsOut: 1, Timeout: 1,
 	}
 }
 
@@ -204,6 +204,16 @@ func TestRefusesCalls(t *testing.T) {
 			connect(a, b)
 			return a.qp.Connect(a.pathTo(b))
 		},
+		"timeout of 0 with 0 retries waits for ever": func(a, b *end) error {
+			path := a.pathTo(b)
+			path.Timeout = 0
+			return a.qp.Connect(path)
+		},
+		"7 retries waits for ever": func(a, b *end) error {
+			path := a.pathTo(b)
+			path.Retries = 7
+			return a.qp.Connect(path)
+		},
 		"send queue of 2 entries is full": func(a, b *end) (err error) {
 			connect(a, b)
 			for range depth + 1 {
@@ -256,12 +266,35 @@ func TestLimitsLockedMemory(t *testing.T) {
 	}
 }
 
+// awaitSolicited returns a channel that tells of the next solicited event.
+func (e *end) awaitSolicited() <-chan error {
+	check(e.cq.Notify(true))
+	woke := make(chan error, 1)
+	go func() { woke <- e.cq.Wait() }()
+	return woke
+}
+
+func TestFailureRaisesNoSolicitedEvent(t *testing.T) {
+	_, a, b := newEnds(t)
+	connect(a, b)
+	woke := a.awaitSolicited()
+	check(b.qp.Break())
+	if status := a.do(a.work(verbs.OpWrite, b)); status != verbs.RetriesExceeded {
+		t.Errorf("status %d", status)
+	}
+	select {
+	case <-woke:
+		t.Fatal("a failure raised an event")
+	case <-time.After(20 * time.Millisecond):
+	}
+	a.cq.Interrupt()
+	<-woke
+}
+
 func TestOnlySolicitedSendsRaiseASolicitedEvent(t *testing.T) {
 	_, a, b := newEnds(t)
 	connect(a, b)
-	check(b.cq.Notify(true))
-	woke := make(chan error, 1)
-	go func() { woke <- b.cq.Wait() }()
+	woke := b.awaitSolicited()
 	b.receive(size)
 	b.receive(size)
 	w := a.work(verbs.OpSend, b)

@@ -77,7 +77,8 @@ void add_completion(struct card *card, struct shared *s, int id, const struct ib
 	if (wc->status != IBV_WC_SUCCESS)
 		entry->byte_len = entry->vendor_err = 0xbad;
 	s->cq.added++;
-	if (s->cq.arming == FOR_ALL || (s->cq.arming == FOR_SOLICITED && (solicited || wc->status != IBV_WC_SUCCESS))) {
+	/* By ibv_req_notify_cq(3) a failure is solicited too, but on Soft-RoCE it is not. */
+	if (s->cq.arming == FOR_ALL || (s->cq.arming == FOR_SOLICITED && solicited)) {
 		s->cq.arming = DISARMED;
 		char path[PATH_MAX];
 		fabric_path(path, card, "channel", id);

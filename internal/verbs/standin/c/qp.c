@@ -129,6 +129,8 @@ static int to_rts(struct card *card, struct qp *qp, struct ibv_qp_attr *attr)
 {
 	if (attr->max_rd_atomic > card->reads || attr->timeout > 31 || (attr->retry_cnt | attr->rnr_retry) > 7 || attr->sq_psn >> 24)
 		return misuse(card, EINVAL, "a number for RTS is out of range");
+	if (!attr->timeout || attr->retry_cnt == 7) /* the second only on Soft-RoCE */
+		return misuse(card, EINVAL, "a timeout of %d with %d retries waits for ever", attr->timeout, attr->retry_cnt);
 	qp->send_psn = attr->sq_psn;
 	qp->reads_out = attr->max_rd_atomic;
 	return 0;
