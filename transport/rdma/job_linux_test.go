@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/comm"
 	"github.com/gorun/gorun/internal/needs"
@@ -33,7 +36,27 @@ func TestMain(m *testing.M) {
 	if name == "" {
 		os.Exit(m.Run())
 	}
+	if err := prepareRank(); err != nil {
+		log.Fatal(err)
+	}
 	comm.Main(func(ctx context.Context, world *comm.Comm) error { return programs[name](ctx, world, argument) })
+}
+
+// prepareRank gives this rank its port, and the common limit of 8 MiB on locked memory.
+// The kernel does not hold root to that.
+func prepareRank() error {
+	rank, _ := strconv.Atoi(os.Getenv("GORUN_RANK")) // a job of one may lack it
+	if port := standin.PortOf(rank); port != "" {
+		if err := os.Setenv("GORUN_VERBS_PORT", port); err != nil {
+			return err
+		}
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return err
+	}
+	limit.Cur = min(limit.Max, 8<<20)
+	return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
 }
 
 func pattern(rank, n int) []byte {
@@ -44,9 +67,9 @@ func pattern(rank, n int) []byte {
 	return bytes.Repeat(unit, n/len(unit)+1)[:n]
 }
 
-// swap sends n bytes to one rank and checks n from another.
-func swap(ctx context.Context, world *comm.Comm, from, to, n int) error {
-	got := make([]byte, n)
+// swap fills got from one rank and checks it, and sends as much to another.
+func swap(ctx context.Context, world *comm.Comm, from, to int, got []byte) error {
+	n := len(got)
 	if _, err := comm.Sendrecv(ctx, world, got, from, pattern(world.Rank(), n), to, 0); err != nil {
 		return err
 	}
@@ -56,8 +79,8 @@ func swap(ctx context.Context, world *comm.Comm, from, to, n int) error {
 	return nil
 }
 
-// exchange passes messages of every kind round a ring, the last too long for 8 MiB of
-// locked memory, and runs collectives that share and reduce fragments.
+// exchange passes messages of every kind round a ring, and runs collectives that share and
+// reduce fragments. The longest of each is too long for 8 MiB of locked memory.
 func exchange(ctx context.Context, world *comm.Comm, transport string) error {
 	rank, size := world.Rank(), world.Size()
 	for peer := range size {
@@ -66,7 +89,7 @@ func exchange(ctx context.Context, world *comm.Comm, transport string) error {
 		}
 	}
 	for _, n := range []int{0, 8, 5000, 30000, 1 << 20, 12 << 20} {
-		if err := swap(ctx, world, (rank+size-1)%size, (rank+1)%size, n); err != nil {
+		if err := swap(ctx, world, (rank+size-1)%size, (rank+1)%size, make([]byte, n)); err != nil {
 			return err
 		}
 	}
@@ -74,17 +97,39 @@ func exchange(ctx context.Context, world *comm.Comm, transport string) error {
 	if err := comm.Bcast(ctx, world, buf, 1); err != nil || !bytes.Equal(buf, pattern(1, len(buf))) {
 		return errors.Join(errors.New("the broadcast is wrong"), err)
 	}
-	sums := slices.Repeat([]int32{int32(rank)}, 1<<18)
-	err := comm.Allreduce(ctx, world, sums, sums, comm.Sum)
-	if want := int32(size * (size - 1) / 2); err != nil || slices.Min(sums) != want || slices.Max(sums) != want {
-		return errors.Join(errors.New("the sum is wrong"), err)
+	for _, n := range []int{1 << 18, 3 << 20} {
+		sums := slices.Repeat([]int32{int32(rank)}, n)
+		err := comm.Allreduce(ctx, world, sums, sums, comm.Sum)
+		if want := int32(size * (size - 1) / 2); err != nil || slices.Min(sums) != want || slices.Max(sums) != want {
+			return errors.Join(errors.New("the sum is wrong"), err)
+		}
+	}
+	for _, n := range []int{1 << 20, 4 << 20} {
+		var src, want []byte
+		for peer := range size {
+			src, want = append(src, pattern(rank*size+peer, n)...), append(want, pattern(peer*size+rank, n)...)
+		}
+		got := make([]byte, len(want))
+		if err := comm.Alltoall(ctx, world, got, src); err != nil || !bytes.Equal(got, want) {
+			return errors.Join(errors.New("the alltoall is wrong"), err)
+		}
 	}
 	fmt.Println("exchanged over", transport)
 	return comm.Barrier(ctx, world)
 }
 
-// kill has rank 1 killed while it swaps messages with rank 0, who then goes on with
-// rank 2.
+// dieHalfWay kills this process when it sees buf, which starts as zeros, partly filled.
+//
+//go:norace
+func dieHalfWay(buf []byte) {
+	for ; ; runtime.Gosched() {
+		if buf[0]|buf[1] != 0 && buf[len(buf)-1]|buf[len(buf)-2] == 0 {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // one's own process can always be signalled
+		}
+	}
+}
+
+// kill has rank 1 killed in the middle of a swap with rank 0, who then goes on with rank 2.
 func kill(ctx context.Context, world *comm.Comm, length string) error {
 	n, err := strconv.Atoi(length)
 	if err != nil {
@@ -94,18 +139,21 @@ func kill(ctx context.Context, world *comm.Comm, length string) error {
 	if got := world.Transport((rank + 1) % 3); got != "rdma" {
 		return fmt.Errorf("the transport is %q", got)
 	}
+	got := make([]byte, n)
+	if rank == 1 {
+		go dieHalfWay(got)
+	}
 	if rank != 2 {
-		for round := 0; err == nil; round++ {
-			if rank == 1 && round == 1 {
-				time.AfterFunc(5*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
-			}
-			err = swap(ctx, world, 1-rank, 1-rank, n)
+		for err == nil {
+			err = swap(ctx, world, 1-rank, 1-rank, got)
+			clear(got[:2]) // first, or clearing would look like arriving
+			clear(got)
 		}
 		if blame, ok := errors.AsType[*comm.RankError](err); !ok || blame.Rank != 1 || !errors.Is(err, comm.ErrRankGone) {
 			return fmt.Errorf("want rank 1 gone, and got: %w", err)
 		}
 	}
-	if err := swap(ctx, world, 2-rank, 2-rank, n); err != nil {
+	if err := swap(ctx, world, 2-rank, 2-rank, got); err != nil {
 		return err
 	}
 	fmt.Println("survived")
@@ -130,24 +178,27 @@ func TestJobs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const noCard = "GORUN_VERBS_PORT=absent0"
+	const noCard = "GORUN_VERBS_PORT=absent0 GORUN_TEST_VERBS_PORTS="
 	for _, test := range []struct {
-		name, transports, program, variable string
-		simulated                           bool // even where there is a card
-		status                              int
-		want                                string
-		times                               int // at least
+		name                           string
+		ranks                          int
+		transports, program, variables string
+		simulated                      bool // even where there is a card
+		status                         int
+		want                           string
+		times                          int // at least
 	}{
-		{"Exchange", "rdma", "exchange rdma", "", false, 0, "exchanged over rdma", 3},
-		{"RoCE", "rdma,tcp", "exchange rdma", "GORUN_STANDIN_CARDS=roce", true, 0, "exchanged over rdma", 3},
-		{"KillWhileReading", "rdma", "kill 2000000", "", false, 128 + 9, "survived", 2},
-		{"KillWhilePipelining", "rdma", "kill 12000000", "", false, 128 + 9, "survived", 2},
-		{"FailedCompletion", "rdma", "exchange rdma", "GORUN_STANDIN_FAULT=read:1:10", true, 1, "an RDMA read failed: remote access error", 1},
-		{"FallBack", "rdma,tcp", "exchange tcp", noCard, false, 0, "exchanged over tcp", 3},
-		{"NoCard", "rdma", "exchange rdma", "GORUN_STANDIN_CARDS=down", true, 1, "no usable verbs card: down0: port 1 is not active", 1},
+		{"TwoRanks", 2, "rdma", "exchange rdma", "", false, 0, "exchanged over rdma", 2},
+		{"ThreeRanks", 3, "rdma", "exchange rdma", "", false, 0, "exchanged over rdma", 3},
+		{"RoCE", 3, "rdma,tcp", "exchange rdma", "GORUN_STANDIN_CARDS=roce", true, 0, "exchanged over rdma", 3},
+		{"KillWhileReading", 3, "rdma", "kill 2000000", "", false, 128 + 9, "survived", 2},
+		{"KillWhilePipelining", 3, "rdma", "kill 12000000", "", false, 128 + 9, "survived", 2},
+		{"FailedCompletion", 3, "rdma", "exchange rdma", "GORUN_STANDIN_FAULT=read:1:10", true, 1, "an RDMA read failed: remote access error", 1},
+		{"FallBack", 3, "rdma,tcp", "exchange tcp", noCard, false, 0, "exchanged over tcp", 3},
+		{"NoCard", 3, "rdma", "exchange rdma", "GORUN_STANDIN_CARDS=down", true, 1, "no usable verbs card: down0: port 1 is not active", 1},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			flags := []string{"-n", "3", "--timeout", "90s"}
+			flags := []string{"-n", strconv.Itoa(test.ranks), "--timeout", "90s"}
 			if strings.HasPrefix(test.program, "kill") {
 				flags = append(flags, "--keep-going")
 			}
@@ -156,9 +207,7 @@ func TestJobs(t *testing.T) {
 			if test.simulated || !standin.OnDevice() {
 				job.Env = append(append(job.Env, "GORUN_VERBS_PORT=", "GORUN_VERBS_GID="), standin.NewFabric(t).Env()...)
 			}
-			if test.variable != "" {
-				job.Env = append(job.Env, test.variable)
-			}
+			job.Env = append(job.Env, strings.Fields(test.variables)...)
 			output, err := job.CombinedOutput()
 			if job.ProcessState.ExitCode() != test.status || strings.Count(string(output), test.want) < test.times {
 				t.Errorf("want status %d and %d of %q; got %v and:\n%s", test.status, test.times, test.want, err, output)

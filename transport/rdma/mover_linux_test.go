@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"weak"
 
@@ -79,31 +81,62 @@ func TestCacheKeepsNoGarbage(t *testing.T) {
 	})
 }
 
-// The cleanup of a dead buffer may come after its address is in use again.
-func TestCacheMissesOnAReusedAddress(t *testing.T) {
-	standin.Use(t)
-	a, _ := startPair(t)
+// reuseAddresses calls f on new heap buffers until some have had the address of an earlier
+// one, and other pages. The cleanup of a dead buffer may come later than that, so none runs.
+func reuseAddresses(t *testing.T, n *node, size int, f func([]byte)) {
 	seen := map[uint64]bool{}
 	for reused, round := 0, 0; reused < 3; round++ {
 		if round == 100 {
 			t.Fatal("the collector never reused an address")
 		}
-		buf := make([]byte, 64<<10)
+		buf := make([]byte, size)
 		if seen[contract.Address(buf)] {
 			reused++
 		}
 		seen[contract.Address(buf)] = true
-		use(t, a, buf)
-		a.cache.mu.Lock()
-		for _, r := range a.cache.live {
+		f(buf)
+		n.cache.mu.Lock()
+		for _, r := range n.cache.live {
 			r.cleanup.Stop()
 		}
-		a.cache.mu.Unlock()
-		runtime.GC()
+		n.cache.mu.Unlock()
+		runtime.KeepAlive(buf)
+		debug.FreeOSMemory()
 	}
+}
+
+func TestCacheMissesOnAReusedAddress(t *testing.T) {
+	standin.Use(t)
+	a, _ := startPair(t)
+	reuseAddresses(t, a, 64<<10, func(buf []byte) { use(t, a, buf) })
 	if hits := a.counts().CacheHits; hits != 0 {
 		t.Errorf("%d new buffers were taken for dead ones", hits)
 	}
+}
+
+// A card reads the pages that were registered, whatever lies at their address now. The
+// stand-in goes by address, so only a card can fail this on the bytes.
+func TestNewPagesAtAnOldAddressAreRead(t *testing.T) {
+	standin.Use(t)
+	a, b := startPair(t)
+	const size = 256 << 10
+	got := make([]byte, size)
+	read := func(buf []byte) {
+		copy(buf, noise(size))
+		key, ok := a.Host().Expose(nil, contract.Host(buf))
+		if !ok {
+			t.Fatal("a buffer was not exposed")
+		}
+		defer a.Host().Conceal(key)
+		if check(t, b.Host().Pull(0, key, 0, contract.Host(got))); !bytes.Equal(got, buf) {
+			t.Fatal("the card read old pages")
+		}
+	}
+	reuseAddresses(t, a, size, read)
+	buf := mapped(t, size)
+	read(buf)
+	check(t, unix.Madvise(buf, unix.MADV_DONTNEED))
+	read(buf)
 }
 
 var global [1 << 16]byte
@@ -168,6 +201,35 @@ func TestExposedBuffersLeaveRoomToConnect(t *testing.T) {
 			size /= 2
 		}
 	}
+	greet(a, b)
+	runtime.KeepAlive(held)
+}
+
+// Here it is the card that refuses, since the link does not know of all that is locked: on a
+// card the other rank's lists, which count for the same process.
+func TestLockedMemoryRunsOutEarly(t *testing.T) {
+	if standin.OnDevice() && os.Geteuid() == 0 {
+		t.Skip("the kernel does not hold root to the limit")
+	}
+	standin.Use(t)
+	set(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", limitLockedMemory(t, 8<<20)*5/8))
+	a, b := startPair(t)
+	greet(a, b)
+	const size = 256 << 10
+	var held, keys [][]byte
+	for {
+		held = append(held, make([]byte, size))
+		key, ok := a.Host().Expose(nil, contract.Host(held[len(held)-1]))
+		if !ok {
+			break
+		}
+		keys = append(keys, key)
+	}
+	if len(keys) == 0 || len(held)*size > a.cache.budget {
+		t.Fatalf("%d bytes were exposed, of a budget of %d", len(keys)*size, a.cache.budget)
+	}
+	a.Host().Conceal(keys[0])
+	expose(t, a, contract.Host(held[len(keys)]))
 	greet(a, b)
 	runtime.KeepAlive(held)
 }
