@@ -66,6 +66,24 @@ func TestClaimedMessageFailsWithItsSender(t *testing.T) {
 	}
 }
 
+func TestOnlyAKnownCrashIsCalledAnEnd(t *testing.T) {
+	for cause, want := range map[error]string{
+		contract.ErrCrashed:         "rank 2 is gone: it ended without leaving the job",
+		errors.New("a cable broke"): "rank 2 is gone: it has crashed or is cut off (a cable broke)",
+	} {
+		a := await(t)
+		a.now(func(sink contract.Sink) {
+			other := a.header
+			other.Context++
+			sink.Deliver(2, &other, nil)
+			sink.Lost(2, cause)
+		})
+		if got, _ := a.ticket.Wait(t.Context()); got.Err == nil || got.Err.Error() != want {
+			t.Errorf("got %q, want %q", got.Err, want)
+		}
+	}
+}
+
 func TestMessageThatDoesNotSuitIsNotClaimed(t *testing.T) {
 	for why, spoil := range map[string]func(h *contract.Header, n *int){
 		"too long":     func(_ *contract.Header, n *int) { *n++ },

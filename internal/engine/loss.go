@@ -212,8 +212,10 @@ func (c *Context) goneError(p *peer) error {
 	rank := c.group.Place(p.rank)
 	how := "can no longer be reached"
 	switch {
-	case p.crashed:
+	case p.crashed && (p.doomed || errors.Is(p.cause, contract.ErrCrashed)):
 		how = "ended without leaving the job"
+	case p.crashed: // all that is known is that no goodbye came
+		how = "has crashed or is cut off"
 	case p.gone && p.polite:
 		how = "has left the job"
 	case c.marks[p.rank]&markClosed != 0:
