@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gorun/gorun/internal/conformance"
@@ -199,8 +200,9 @@ func TestBacklogArrivesAfterClose(t *testing.T) {
 
 func TestFailureNamesPeerAndCause(t *testing.T) {
 	for injected, want := range map[string]string{
-		fmt.Sprint("send:1:", verbs.LocalProtection): "a send failed: local protection error (status 4, vendor code 0xbad)",
-		fmt.Sprint("send:1:", verbs.RetriesExceeded): "rank 1 has ended, or the network does not reach it",
+		fmt.Sprint("send:1:", verbs.LocalProtection):   "a send failed: local protection error (status 4, vendor code 0xbad)",
+		fmt.Sprint("send:1:", verbs.RetriesExceeded):   "rank 1 has ended, or the network does not reach it",
+		fmt.Sprint("unplug:1:", verbs.RetriesExceeded): "port ib0:1 has gone down",
 		"post:1:5":       "ibv_post_send: input/output error",
 		"poll:1:1":       "ibv_poll_cq failed",
 		"create_qp:3:12": "ulimit -l",
@@ -214,7 +216,7 @@ func TestFailureNamesPeerAndCause(t *testing.T) {
 			contains(t, a.cause(1), "rank 0 on ib0:1 and rank 1", want)
 			contains(t, b.cause(0), "rank 0 reports", want)
 			greet(b, c)
-			if injected != "poll:1:1" {
+			if injected != "poll:1:1" && !strings.HasPrefix(injected, "unplug") {
 				greet(a, c)
 				a.rested()
 			}

@@ -131,6 +131,12 @@ func (p *port) examine() (err error) {
 	return errors.New("has no GID: give its network interface an address")
 }
 
+// down reports whether the port is known to be no longer active.
+func (p *port) down() bool {
+	now, err := p.device.Port(p.number)
+	return err == nil && now.State != verbs.PortActive
+}
+
 // gids returns the addresses worth offering, best first.
 func (p *port) gids() []gid {
 	first, end := 0, min(int(p.attr.GIDs), math.MaxUint8+1)

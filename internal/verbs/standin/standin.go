@@ -21,7 +21,8 @@
 //	GORUN_STANDIN_READS     the most RDMA reads at once
 //	GORUN_STANDIN_RETRY_MS  how long a request waits for a dead peer; 500
 //	GORUN_STANDIN_FAULT     WHAT:N:CODE fails the Nth send, read or write with that
-//	                        status, or post, poll, create_qp or modify_qp with that errno
+//	                        status, or post, poll, create_qp or modify_qp with that errno;
+//	                        unplug takes the port down, and fails every request from the Nth
 package standin
 
 import (

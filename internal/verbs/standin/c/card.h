@@ -130,6 +130,7 @@ struct card {
 	pthread_mutex_t mutex; /* guards the rest, and the card's struct qps */
 	pthread_cond_t change;
 	bool running, stopping;
+	_Atomic bool unplugged;
 	_Atomic int pending; /* work requests that have not been carried out */
 	unsigned random, keys;
 	size_t locked;

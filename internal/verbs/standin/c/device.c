@@ -199,7 +199,7 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port, struct _com
 	if (port < 1 || port > m->ports)
 		return misuse(card, EINVAL, "there is no port %d", port);
 	struct ibv_port_attr attr = {
-		.state = port_active(card, port) ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+		.state = port_active(card, port) && !card->unplugged ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096, .active_mtu = card->mtu, .gid_tbl_len = GIDS, .max_msg_sz = MAX_MESSAGE,
 		.lid = m->ethernet ? 0 : card->id, .sm_lid = m->ethernet ? 0 : card->subnet,
 		.active_width = 2, .active_speed = m->slow ? 4 : m->ethernet ? 64 : 32,

@@ -100,6 +100,10 @@ static int attempt(struct card *card, struct qp *qp, struct work *w)
 	int status = injected(card, w->wr.opcode == IBV_WR_SEND ? "send" : reading ? "read" : "write");
 	if (status)
 		return status;
+	if (injected(card, "unplug"))
+		card->unplugged = true;
+	if (card->unplugged)
+		return card->fault.code;
 	if (w->len > MAX_MESSAGE)
 		return misuse(card, IBV_WC_LOC_LEN_ERR, "a message of %zu bytes is too long for the port", w->len);
 	for (int i = 0; i < w->wr.num_sge && !(w->wr.send_flags & IBV_SEND_INLINE); i++) {
