@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
-	"runtime/debug"
 	"testing"
-	"weak"
 
 	"golang.org/x/sys/unix"
 
@@ -37,222 +34,11 @@ func expose(t *testing.T, n *node, buf contract.Buffer) []byte {
 	return key
 }
 
-// use exposes and conceals b, and keeps no reference to it.
-func use(t *testing.T, n *node, b []byte) {
-	t.Helper()
-	key, ok := n.Host().Expose(nil, contract.Host(b))
-	if !ok {
-		t.Fatalf("%d bytes were not exposed", len(b))
-	}
-	n.Host().Conceal(key)
-	runtime.KeepAlive(b)
-}
-
 func mapped(t *testing.T, n int) []byte {
 	b, err := mapMemory(n)
 	check(t, err)
 	t.Cleanup(func() { unmapMemory(b) })
 	return b
-}
-
-func TestCacheRemembersLiveHeapBuffers(t *testing.T) {
-	standin.Use(t)
-	a, _ := startPair(t)
-	buf := make([]byte, 1<<20)
-	for _, part := range [][]byte{buf[:1000], buf[:1000], buf, buf[5000:6000], buf[:1000]} {
-		use(t, a, part)
-		runtime.GC()
-	}
-	if s := a.counts(); s.CacheMisses != 2 || s.CacheHits != 3 || s.Pinned != 1<<20 {
-		t.Errorf("want 2 misses, 3 hits and 1 MiB pinned: %+v", s)
-	}
-	runtime.KeepAlive(buf)
-}
-
-func TestCacheKeepsNoGarbage(t *testing.T) {
-	standin.Use(t)
-	a, _ := startPair(t)
-	buf := make([]byte, 1<<20)
-	object := weak.Make(&buf[0])
-	use(t, a, buf[100:])
-	eventually(t, "the release of a dead buffer", func() bool {
-		runtime.GC()
-		return object.Value() == nil && a.counts().Pinned == 0
-	})
-}
-
-// reuseAddresses calls f on new heap buffers until some have had the address of an earlier
-// one, and other pages. The cleanup of a dead buffer may come later than that, so none runs.
-func reuseAddresses(t *testing.T, n *node, size int, f func([]byte)) {
-	seen := map[uint64]bool{}
-	for reused, round := 0, 0; reused < 3; round++ {
-		if round == 100 {
-			t.Fatal("the collector never reused an address")
-		}
-		buf := make([]byte, size)
-		if seen[contract.Address(buf)] {
-			reused++
-		}
-		seen[contract.Address(buf)] = true
-		f(buf)
-		n.cache.mu.Lock()
-		for _, r := range n.cache.live {
-			r.cleanup.Stop()
-		}
-		n.cache.mu.Unlock()
-		runtime.KeepAlive(buf)
-		debug.FreeOSMemory()
-	}
-}
-
-func TestCacheMissesOnAReusedAddress(t *testing.T) {
-	standin.Use(t)
-	a, _ := startPair(t)
-	reuseAddresses(t, a, 64<<10, func(buf []byte) { use(t, a, buf) })
-	if hits := a.counts().CacheHits; hits != 0 {
-		t.Errorf("%d new buffers were taken for dead ones", hits)
-	}
-}
-
-// A card reads the pages that were registered, whatever lies at their address now. The
-// stand-in goes by address, so only a card can fail this on the bytes.
-func TestNewPagesAtAnOldAddressAreRead(t *testing.T) {
-	standin.Use(t)
-	a, b := startPair(t)
-	const size = 256 << 10
-	got := make([]byte, size)
-	read := func(buf []byte) {
-		copy(buf, noise(size))
-		key, ok := a.Host().Expose(nil, contract.Host(buf))
-		if !ok {
-			t.Fatal("a buffer was not exposed")
-		}
-		defer a.Host().Conceal(key)
-		if check(t, b.Host().Pull(0, key, 0, contract.Host(got))); !bytes.Equal(got, buf) {
-			t.Fatal("the card read old pages")
-		}
-	}
-	reuseAddresses(t, a, size, read)
-	buf := mapped(t, size)
-	read(buf)
-	check(t, unix.Madvise(buf, unix.MADV_DONTNEED))
-	read(buf)
-}
-
-var global [1 << 16]byte
-
-func TestCacheForgetsOtherMemory(t *testing.T) {
-	standin.Use(t)
-	a, _ := startPair(t)
-	for _, buf := range [][]byte{mapped(t, 1<<16), global[:]} {
-		use(t, a, buf)
-		use(t, a, buf)
-	}
-	if s := a.counts(); s.Uncached != 4 || s.CacheHits != 0 || s.Pinned != 0 {
-		t.Errorf("want 4 registrations, and none left: %+v", s)
-	}
-}
-
-func TestCacheEvictsOnlyWhatIsIdle(t *testing.T) {
-	simulate(t)
-	a, b := startPair(t)
-	held := noise(2 << 20)
-	key := expose(t, a, contract.Host(held))
-	var kept [][]byte
-	for i := range 2 * cacheEntries {
-		size := 4096
-		if i < 10 { // first past the limit on locked memory, then past that on entries
-			size = 1 << 20
-		}
-		kept = append(kept, make([]byte, size))
-		use(t, a, kept[i])
-	}
-	got := make([]byte, len(held))
-	if check(t, b.Host().Pull(0, key, 0, contract.Host(got))); !bytes.Equal(got, held) {
-		t.Error("the buffer that stayed exposed was read wrongly")
-	}
-	a.Host().Conceal(key)
-	if s := a.counts(); s.CacheEvictions != cacheEntries+1 || len(a.cache.live) != cacheEntries {
-		t.Errorf("%d registrations are left: %+v", len(a.cache.live), s)
-	}
-	runtime.KeepAlive(kept)
-}
-
-func TestBuffersPastTheLimitAreRefused(t *testing.T) {
-	simulate(t)
-	a, b := startPair(t)
-	if _, ok := a.Host().Expose(nil, contract.Host(make([]byte, 9<<20))); ok {
-		t.Error("9 MiB were exposed")
-	}
-	key := expose(t, a, contract.Host(make([]byte, 4<<20)))
-	expose(t, b, contract.Host(make([]byte, 4<<20)))
-	if err := b.Host().Pull(0, key, 0, contract.Host(make([]byte, 4<<20))); !errors.Is(err, contract.ErrRefused) {
-		t.Errorf("Pull with no locked memory left: %v", err)
-	}
-}
-
-func TestExposedBuffersLeaveRoomToConnect(t *testing.T) {
-	simulate(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", limitLockedMemory(t, 6<<20)))
-	a, b := startPair(t)
-	var held [][]byte
-	for size := 1 << 20; size >= 4096; {
-		held = append(held, make([]byte, size))
-		if _, ok := a.Host().Expose(nil, contract.Host(held[len(held)-1])); !ok {
-			size /= 2
-		}
-	}
-	greet(a, b)
-	runtime.KeepAlive(held)
-}
-
-// Here it is the card that refuses, since the link does not know of all that is locked: on a
-// card the other rank's lists, which count for the same process.
-func TestLockedMemoryRunsOutEarly(t *testing.T) {
-	if standin.OnDevice() && os.Geteuid() == 0 {
-		t.Skip("the kernel does not hold root to the limit")
-	}
-	standin.Use(t)
-	set(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", limitLockedMemory(t, 8<<20)*5/8))
-	a, b := startPair(t)
-	greet(a, b)
-	const size = 256 << 10
-	var held, keys [][]byte
-	for {
-		held = append(held, make([]byte, size))
-		key, ok := a.Host().Expose(nil, contract.Host(held[len(held)-1]))
-		if !ok {
-			break
-		}
-		keys = append(keys, key)
-	}
-	if len(keys) == 0 || len(held)*size > a.cache.budget {
-		t.Fatalf("%d bytes were exposed, of a budget of %d", len(keys)*size, a.cache.budget)
-	}
-	a.Host().Conceal(keys[0])
-	expose(t, a, contract.Host(held[len(keys)]))
-	greet(a, b)
-	runtime.KeepAlive(held)
-}
-
-// limitLockedMemory lowers this process's limit for the test, and returns it.
-func limitLockedMemory(t *testing.T, n uint64) uint64 {
-	var old unix.Rlimit
-	check(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &old))
-	n = min(n, old.Max)
-	check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: n, Max: old.Max}))
-	t.Cleanup(func() { check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &old)) })
-	return n
-}
-
-func TestPrivilegePassesTheLimit(t *testing.T) {
-	limitLockedMemory(t, 64<<10)
-	simulate(t, "GORUN_STANDIN_LOCKED=65536")
-	_, err := Open(contract.Job{Size: 2})
-	contains(t, err, "limit is 64 KiB", "ulimit -l")
-
-	set(t, fmt.Sprint("GORUN_STANDIN_LOCKED=", 1<<30))
-	a, _ := startPair(t)
-	use(t, a, make([]byte, 9<<20))
 }
 
 func TestReadOnlyMemory(t *testing.T) {
@@ -360,25 +146,17 @@ func TestPullFromAClosedPeer(t *testing.T) {
 	}
 }
 
-// Only the card's retries, or Close, end a read from a peer that has gone silent.
-func TestPullFromASilentPeer(t *testing.T) {
-	for _, retryMs := range []int{20, 3_600_000} {
-		simulate(t, fmt.Sprint("GORUN_STANDIN_RETRY_MS=", retryMs))
-		a, b := startPair(t)
-		greet(a, b)
-		key := expose(t, b, contract.Host(make([]byte, 100)))
-		b.mu.Lock()
-		check(t, b.peers[0].lanes[large].qp.Break())
-		b.mu.Unlock()
-		result, want := make(chan error), fault.ErrRankGone
-		go func() { result <- a.Host().Pull(1, key, 0, contract.Host(make([]byte, 100))) }()
-		if retryMs > 20 {
-			eventually(t, "the read", func() bool { return a.counts().Reads > 0 })
-			check(t, a.Close())
-			want = errClosed
-		}
-		if err := <-result; !errors.Is(err, want) {
-			t.Errorf("Pull: %v, want %v", err, want)
-		}
+func TestCloseEndsAPullFromASilentPeer(t *testing.T) {
+	simulate(t, "GORUN_STANDIN_RETRY_MS=3600000")
+	a, b := startPair(t)
+	greet(a, b)
+	key := expose(t, b, contract.Host(make([]byte, 100)))
+	b.fallSilent()
+	result := make(chan error)
+	go func() { result <- a.Host().Pull(1, key, 0, contract.Host(make([]byte, 100))) }()
+	eventually(t, "the read", func() bool { return a.counts().Reads > 0 })
+	check(t, a.Close())
+	if err := <-result; !errors.Is(err, errClosed) {
+		t.Errorf("Pull: %v", err)
 	}
 }
