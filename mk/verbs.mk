@@ -2,7 +2,7 @@
 
 VERBS_PACKAGES := ./transport/rdma ./comm
 SOFTROCE := bin/softroce
-SOFTROCE_SECONDS ?= 900
+SOFTROCE_SECONDS ?= 1500
 SOFTROCE_FLAGS ?=
 
 test-verbs: ## run the verbs transport's tests and the comm suite on this machine's InfiniBand or RoCE card
