@@ -215,6 +215,9 @@ func TestFailureNamesPeerAndCause(t *testing.T) {
 			a.send(1, noise(10), noise(10000))
 			contains(t, a.cause(1), "rank 0 on ib0:1 and rank 1", want)
 			contains(t, b.cause(0), "rank 0 reports", want)
+			if gone := strings.HasSuffix(injected, fmt.Sprint(":1:", verbs.RetriesExceeded)); errors.Is(a.cause(1), fault.ErrRankGone) != gone {
+				t.Errorf("that %q is ErrRankGone should be %v", a.cause(1), gone)
+			}
 			greet(b, c)
 			if injected != "poll:1:1" && !strings.HasPrefix(injected, "unplug") {
 				greet(a, c)

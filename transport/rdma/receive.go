@@ -125,12 +125,16 @@ func (l *Link) reap() bool {
 // explain says what a failed completion means.
 func (l *Link) explain(f *fragment, c *verbs.Completion) error {
 	text := f.purpose() + " failed: " + l.port.device.Describe(c)
-	if l.port.down() { // no status says so
-		return fmt.Errorf("%s: port %s has gone down", text, l.port)
+	unanswered := c.Status == verbs.RetriesExceeded
+	switch {
+	case l.port.down(): // no status says so
+		text += fmt.Sprintf(": port %s has gone down", l.port)
+	case unanswered:
+		text += fmt.Sprintf(": rank %d has ended, or the network does not reach it "+
+			"(see GORUN_VERBS_PORT, GORUN_VERBS_GID and GORUN_VERBS_MTU, or set GORUN_TRANSPORTS=shm,tcp)", f.peer.rank)
 	}
-	if c.Status == verbs.RetriesExceeded {
-		return fault.New(fault.ErrRankGone, "%s: rank %d has ended, or the network does not reach it "+
-			"(see GORUN_VERBS_PORT, GORUN_VERBS_GID and GORUN_VERBS_MTU, or set GORUN_TRANSPORTS=shm,tcp)", text, f.peer.rank)
+	if unanswered {
+		return fault.New(fault.ErrRankGone, "%s", text)
 	}
 	return errors.New(text)
 }
