@@ -48,6 +48,9 @@ func (m *Mesh) adopt(conn net.Conn, peer int, mutual bool) *link {
 	}
 	l := &link{peer, conn, make(chan struct{}, 1), make(chan struct{}), net.Buffers{frame{kind: kindLink}.encode()}}
 	m.links[l] = struct{}{}
+	// No rank can join without the links that the others make while they join, so
+	// its word on those need not be awaited.
+	mutual = mutual || m.rounds == 0
 	m.workers.Go(func() { m.write(l) })
 	m.workers.Go(func() { m.read(l, mutual) })
 	return l
@@ -100,13 +103,14 @@ func (m *Mesh) read(l *link, mutual bool) {
 	close(l.broken)
 	m.mu.Lock()
 	delete(m.links, l)
-	joining := m.rounds == 0
 	m.mu.Unlock()
-	// This is no news if the peer has said goodbye.
-	if mutual || joining {
+	if mutual {
+		// This is no news if the peer has said goodbye.
 		m.hear(departure{uint32(l.peer), crashed, 0})
 	} else {
-		m.hear(departure{uint32(l.peer), untold, 0})
+		// A rank hangs up on a new link however it leaves. Only the first news of it
+		// counts, so mend lets the word of those who saw it go arrive first.
+		wake(m.bereft)
 	}
 }
 

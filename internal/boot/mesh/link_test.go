@@ -1,0 +1,118 @@
+package mesh
+
+import (
+	"context"
+	"net"
+	"testing"
+)
+
+// listen stands in for a rank's door, for as long as the job lasts.
+func (j *job) listen() net.Listener {
+	j.t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		j.t.Fatal(err)
+	}
+	context.AfterFunc(j.ctx, func() { _ = listener.Close() })
+	return listener
+}
+
+// pickUp answers one call and sends no frame, so the link is made at the caller's
+// end only.
+func pickUp(t *testing.T, listener net.Listener, secret [32]byte) net.Conn {
+	t.Helper()
+	conn, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	if _, err := answer(conn, func(greeting) ([32]byte, bool) { return secret, true }); err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
+// Rank 1, played by hand, joins and is killed before it has written to the link
+// that rank 0 made.
+func TestCrashBeforeALinksFirstFrame(t *testing.T) {
+	j := newJob(t, 2)
+	zero := j.start(j.ctx, j.config(0))
+	<-j.posted
+	say := func(key [32]byte, why purpose, frames ...frame) net.Conn {
+		conn, err := dial(j.ctx, j.inv.Addresses, key, greeting{why, 1, 0})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		for _, f := range frames {
+			if _, err := conn.Write(f.encode()); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return conn
+	}
+	listener := j.listen()
+	address := [][]byte{[]byte(listener.Addr().String())}
+	welcome, err := readFrame(say(j.inv.Key, forRollCall, frame{kindPresent, []uint32{2}, address}), maxShortFrame)
+	if err != nil {
+		t.Fatal(err)
+	}
+	secret := prove(j.inv.Key, []byte("job"), welcome.blobs[0])
+	mute := pickUp(t, listener, secret)
+	say(secret, forLink, frame{kind: kindLink}, frame{kindCards, []uint32{0, 0}, address})
+	m, err := zero()
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	_ = mute.Close()
+	if got := j.next(0); got != (heard{rank: 1, crashed: true}) {
+		t.Fatalf("rank 0 heard %+v, want that rank 1 crashed", got)
+	}
+	_, err = m.Exchange(j.ctx, nil)
+	wantGone(t, err, 1)
+}
+
+// A rank that is leaving hangs up on a new link. That must not hide how it left.
+func TestRefusedLinkDoesNotHideAnAbort(t *testing.T) {
+	j := newJob(t, 3)
+	meshes := j.finish(nil)
+	ours, theirs := net.Pipe()
+	l := meshes[0].adopt(ours, 2, false)
+	_ = theirs.Close()
+	<-l.broken
+
+	meshes[2].Abort(7)
+	for rank := range 2 {
+		if got := j.next(rank); got != (heard{rank: 2, code: 7}) {
+			t.Errorf("rank %d heard %+v, want that rank 2 aborted", rank, got)
+		}
+	}
+}
+
+// Rank 3 of 8 has no link to rank 0, and no rank is left to say that it has gone.
+func TestRefusedLinkIsFollowedUp(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 8)
+	meshes := j.finish(nil)
+	m, listener := meshes[0], j.listen()
+	m.mu.Lock()
+	m.book[3] = []byte(listener.Addr().String())
+	m.mu.Unlock()
+	crash(meshes[1:]...)
+	mute := pickUp(t, listener, m.secret)
+	if _, err := readFrame(mute, maxShortFrame); err != nil {
+		t.Fatal(err)
+	}
+	sleep(j.ctx, 3*mendDelay) // mend goes idle, so that only the hang-up can wake it
+	_ = listener.Close()
+	_ = mute.Close()
+
+	gone := map[int]bool{}
+	for range 7 {
+		gone[j.next(0).rank] = true
+	}
+	if len(gone) != 7 {
+		t.Errorf("rank 0 heard of %v", gone)
+	}
+}
