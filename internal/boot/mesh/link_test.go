@@ -1,21 +1,9 @@
 package mesh
 
 import (
-	"context"
 	"net"
 	"testing"
 )
-
-// listen stands in for a rank's door, for as long as the job lasts.
-func (j *job) listen() net.Listener {
-	j.t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		j.t.Fatal(err)
-	}
-	context.AfterFunc(j.ctx, func() { _ = listener.Close() })
-	return listener
-}
 
 // pickUp answers one call and sends no frame, so the link is made at the caller's
 // end only.
@@ -38,28 +26,15 @@ func TestCrashBeforeALinksFirstFrame(t *testing.T) {
 	j := newJob(t, 2)
 	zero := j.start(j.ctx, j.config(0))
 	<-j.posted
-	say := func(key [32]byte, why purpose, frames ...frame) net.Conn {
-		conn, err := dial(j.ctx, j.inv.Addresses, key, greeting{why, 1, 0})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = conn.Close() })
-		for _, f := range frames {
-			if _, err := conn.Write(f.encode()); err != nil {
-				t.Fatal(err)
-			}
-		}
-		return conn
-	}
 	listener := j.listen()
 	address := [][]byte{[]byte(listener.Addr().String())}
-	welcome, err := readFrame(say(j.inv.Key, forRollCall, frame{kindPresent, []uint32{2}, address}), maxShortFrame)
+	welcome, err := readFrame(j.callZero(1, j.inv.Key, forRollCall, frame{kindPresent, []uint32{2}, address}), maxShortFrame)
 	if err != nil {
 		t.Fatal(err)
 	}
 	secret := prove(j.inv.Key, []byte("job"), welcome.blobs[0])
 	mute := pickUp(t, listener, secret)
-	say(secret, forLink, frame{kind: kindLink}, frame{kindCards, []uint32{0, 0}, address})
+	j.callZero(1, secret, forLink, frame{kind: kindLink}, frame{kindCards, []uint32{0, 0}, address})
 	m, err := zero()
 	if err != nil {
 		t.Fatal(err)
@@ -108,11 +83,7 @@ func TestRefusedLinkIsFollowedUp(t *testing.T) {
 	_ = listener.Close()
 	_ = mute.Close()
 
-	gone := map[int]bool{}
-	for range 7 {
-		gone[j.next(0).rank] = true
-	}
-	if len(gone) != 7 {
+	if gone := j.nextRanks(0, 7); len(gone) != 7 {
 		t.Errorf("rank 0 heard of %v", gone)
 	}
 }

@@ -112,6 +112,43 @@ func (j *job) next(rank int) heard {
 	}
 }
 
+// nextRanks returns the ranks of the next n exits that rank hears of.
+func (j *job) nextRanks(rank, n int) map[int]bool {
+	j.t.Helper()
+	gone := map[int]bool{}
+	for range n {
+		gone[j.next(rank).rank] = true
+	}
+	return gone
+}
+
+// listen stands in for a rank's door, for as long as the job lasts.
+func (j *job) listen() net.Listener {
+	j.t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		j.t.Fatal(err)
+	}
+	context.AfterFunc(j.ctx, func() { _ = listener.Close() })
+	return listener
+}
+
+// callZero calls rank 0 by hand, as rank, and sends frames.
+func (j *job) callZero(rank int, key [32]byte, why purpose, frames ...frame) net.Conn {
+	j.t.Helper()
+	conn, err := dial(j.ctx, j.inv.Addresses, key, greeting{why, uint32(rank), 0})
+	if err != nil {
+		j.t.Fatal(err)
+	}
+	j.t.Cleanup(func() { _ = conn.Close() })
+	for _, f := range frames {
+		if _, err := conn.Write(f.encode()); err != nil {
+			j.t.Fatal(err)
+		}
+	}
+	return conn
+}
+
 // present answers the roll call by hand, and returns once rank 0 has counted it.
 func (j *job) present(rank int) net.Conn {
 	j.t.Helper()
@@ -119,13 +156,8 @@ func (j *job) present(rank int) net.Conn {
 	refused := make(chan int, 2)
 	var conns [2]net.Conn
 	for i := range conns {
-		conn, err := dial(j.ctx, j.inv.Addresses, j.inv.Key, greeting{forRollCall, uint32(rank), 0})
-		if err != nil {
-			j.t.Fatal(err)
-		}
-		j.t.Cleanup(func() { _ = conn.Close() })
+		conn := j.callZero(rank, j.inv.Key, forRollCall, frame{kindPresent, []uint32{uint32(j.size)}, [][]byte{[]byte("127.0.0.1:1")}})
 		conns[i] = conn
-		_, _ = conn.Write(frame{kindPresent, []uint32{uint32(j.size)}, [][]byte{[]byte("127.0.0.1:1")}}.encode())
 		go func() {
 			if f, err := readFrame(conn, maxShortFrame); err == nil && bytes.Contains(f.blobs[0], []byte("has joined as rank")) {
 				refused <- i
@@ -288,11 +320,7 @@ func TestSurvivorsFindEachOther(t *testing.T) {
 	meshes := j.finish(nil)
 	crash(append(meshes[1:5:5], meshes[6:]...)...)
 	for _, rank := range []int{0, 5} {
-		gone := map[int]bool{}
-		for range 14 {
-			gone[j.next(rank).rank] = true
-		}
-		if len(gone) != 14 || gone[0] || gone[5] {
+		if gone := j.nextRanks(rank, 14); len(gone) != 14 || gone[0] || gone[5] {
 			t.Fatalf("rank %d heard of %v", rank, gone)
 		}
 	}
@@ -422,11 +450,6 @@ func TestStaleInvitationIsReadAgain(t *testing.T) {
 }
 
 func TestDialPassesWrongAddresses(t *testing.T) {
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = silent.Close() }()
 	stranger := newJob(t, 2)
 	strangerConfig := stranger.config(0)
 	strangerConfig.Key = [32]byte{43}
@@ -436,7 +459,7 @@ func TestDialPassesWrongAddresses(t *testing.T) {
 	j := newJob(t, 2)
 	zero := j.start(j.ctx, j.config(0))
 	<-j.posted
-	config := j.config(1)
+	config, silent := j.config(1), j.listen()
 	config.Board = boardFunc(func() Invitation {
 		return Invitation{j.inv.Key, []string{silent.Addr().String(), stranger.inv.Addresses[0], j.inv.Addresses[0]}}
 	})
