@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun/gorun/coll/internal/node"
+	"github.com/gorun/gorun/coll/internal/p2p"
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/contract"
 	"github.com/gorun/gorun/internal/spare"
@@ -87,29 +88,60 @@ func appendPost(record []byte, member, size int) []byte {
 	return record
 }
 
-// meet is the opening of one host, once the post has been written.
-func (s *scope) meet(ctx context.Context, a *attempt) error {
-	if s.node == nil {
-		return s.meetByMessages(ctx, a)
+// stage is how far an opening has come.
+type stage uint8
+
+const (
+	prepared stage = iota
+	meeting
+	merging // across hosts
+	handing
+)
+
+// open runs an opening, once the post has been written. Unless it is to wait, it reports false where it
+// would have to, and the next call carries on.
+func (s *scope) open(ctx context.Context, wait bool, call *collective.Call, a *attempt) (over bool, err error) {
+	if a.stage <= meeting {
+		if over, err = s.group.host.meet(ctx, wait, a); s.lane == nil || !over || err != nil {
+			return over, err
+		}
 	}
-	s.arrive(a)
-	err := s.node.Wait(ctx, s.group.seq)
-	if err == nil {
-		s.readSlots(a)
-	}
-	return err
+	return s.openAcrossHosts(ctx, wait, call, a)
 }
 
-func (s *scope) meetByMessages(ctx context.Context, a *attempt) error {
-	view[verdict](s.record).set(s.Ranks[s.Self], &a.header, a.tallyOrNil())
-	record, err := s.Merge(ctx, s.record, func(ours, theirs []byte, earlier bool) []byte {
-		s.record = mergeRecords(ours, theirs, earlier, nil)
-		return s.record
-	})
-	if err == nil {
+// meet is open for one host.
+func (s *scope) meet(ctx context.Context, wait bool, a *attempt) (over bool, err error) {
+	if a.stage == prepared {
+		s.arrive(a)
+	}
+	switch {
+	case s.node == nil:
+		return s.meetByMessages(ctx, wait)
+	case wait:
+		over, err = true, s.node.Wait(ctx, s.group.seq)
+	default:
+		over, err = s.node.Poll(ctx, s.group.seq)
+	}
+	if over && err == nil {
+		s.readSlots(a)
+	}
+	return over, err
+}
+
+func (s *scope) meetByMessages(ctx context.Context, wait bool) (over bool, err error) {
+	record, over, err := s.mergeRecordsOf(ctx, wait, &s.Group, nil)
+	if over && err == nil {
 		s.readRecord(record)
 	}
-	return err
+	return over, err
+}
+
+// mergeRecordsOf merges this rank's record with those of a group's other members.
+func (s *scope) mergeRecordsOf(ctx context.Context, wait bool, g *p2p.Group, reducing *collective.Call) (record []byte, over bool, err error) {
+	return g.Merge(ctx, wait, s.record, func(ours, theirs []byte, earlier bool) []byte {
+		s.record = mergeRecords(ours, theirs, earlier, reducing)
+		return s.record
+	})
 }
 
 func (a *attempt) tallyOrNil() *tally {
@@ -120,6 +152,11 @@ func (a *attempt) tallyOrNil() *tally {
 }
 
 func (s *scope) arrive(a *attempt) {
+	a.stage = meeting
+	if s.node == nil {
+		view[verdict](s.record).set(s.Ranks[s.Self], &a.header, a.tallyOrNil())
+		return
+	}
 	slot := s.node.Slot()
 	*view[header](slot) = a.header
 	if a.vector {
@@ -219,34 +256,34 @@ func (s *scope) readRecord(record []byte) {
 }
 
 // openAcrossHosts follows the opening of this host.
-func (s *scope) openAcrossHosts(ctx context.Context, call *collective.Call, a *attempt) error {
+func (s *scope) openAcrossHosts(ctx context.Context, wait bool, call *collective.Call, a *attempt) (over bool, err error) {
 	host := s.group.host
 	var record []byte
-	if host.Self == 0 {
+	if host.Self == 0 && a.stage < handing {
 		var reducing *collective.Call
 		if a.plan.algorithm == Small && call.Length > 0 && s.placement.reducesOnTheWay(call.Pattern) {
 			reducing = call
 		}
-		s.recordHost(reducing)
-		var err error
-		record, err = s.lane.Merge(ctx, s.record, func(ours, theirs []byte, earlier bool) []byte {
-			s.record = mergeRecords(ours, theirs, earlier, reducing)
-			return s.record
-		})
-		if err != nil {
-			return err
+		if a.stage < merging {
+			a.stage = merging
+			s.recordHost(reducing)
+		}
+		if record, over, err = s.mergeRecordsOf(ctx, wait, s.lane, reducing); !over || err != nil {
+			return over, err
 		}
 	}
 	if len(host.Ranks) > 1 {
-		var handing attempt
-		copy(s.reserve(&handing, len(record)), record)
-		if err := host.meet(ctx, &handing); err != nil {
-			return err
+		if a.stage < handing {
+			a.stage, s.handover.stage = handing, prepared
+			copy(s.reserve(&s.handover, len(record)), record)
+		}
+		if over, err = host.meet(ctx, wait, &s.handover); !over || err != nil {
+			return over, err
 		}
 		record = host.posts[0]
 	}
 	s.readRecord(record)
-	return nil
+	return true, nil
 }
 
 // recordHost sets record to that of this host.

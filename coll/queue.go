@@ -16,7 +16,7 @@ import (
 )
 
 // queue holds a communicator's non-blocking collectives, which run one after another. One that is small,
-// or a single segment in shared memory, never waits: it arrives at a barrier, and whichever goroutine of the
+// or a single segment in shared memory, never waits: it begins its opening, and whichever goroutine of the
 // rank next waits for anything takes it further. Any other gets a goroutine when its turn comes.
 type queue struct {
 	group *Group
@@ -39,7 +39,7 @@ type request struct {
 	request *engine.Request
 
 	attempt  attempt
-	arrived  bool               // at a barrier
+	arrived  bool               // it waits for other ranks
 	pipeline node.Pipeline      // its Segment is set once the ranks have agreed on one
 	stop     context.CancelFunc // set once it has a goroutine
 	cause    error              // why it is to be given up
@@ -88,7 +88,7 @@ func (q *queue) drain(ctx context.Context) error {
 }
 
 // advance runs the requests in order as far as it can without waiting, and reports whether the first
-// is left at a barrier. The caller holds mu.
+// is left waiting for other ranks. The caller holds mu.
 func (q *queue) advance() bool {
 	for len(q.pending) > 0 && q.pending[0].stop == nil {
 		r := q.pending[0]
@@ -118,14 +118,13 @@ func (r *request) poll() (over bool, err error) {
 			return err != nil, err
 		}
 	}
-	passed, err := s.node.Test(r.seq)
-	switch {
-	case err != nil:
-		return true, err
-	case !passed:
-		return r.cause != nil && s.node.Withdraw(), r.cause
+	ctx := r.ctx
+	if r.cause != nil {
+		ctx = cancelled
 	}
-	s.readSlots(a)
+	if over, err := s.open(ctx, false, &r.call, a); !over || err != nil {
+		return over, r.explain(err)
+	}
 	r.arrived = false
 	if a.plan.algorithm == Pipelined && s.verdict.agreed() {
 		r.pipeline.Segment = a.plan.segment()
@@ -135,7 +134,22 @@ func (r *request) poll() (over bool, err error) {
 	return !again, err
 }
 
-// begin either arrives at the opening, or starts a goroutine.
+// cancelled stands in for the context of a request that has been given up.
+var cancelled = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// explain returns why r was given up, if that is what err comes from.
+func (r *request) explain(err error) error {
+	if r.cause != nil && errors.Is(err, context.Canceled) {
+		return r.cause
+	}
+	return err
+}
+
+// begin either writes the post of an opening, or starts a goroutine.
 func (r *request) begin() error {
 	g := r.queue.group
 	s, a := &g.all, &r.attempt
@@ -147,15 +161,14 @@ func (r *request) begin() error {
 		return err
 	}
 	s.plan(&r.call, a)
-	// A longer call makes up for waking a thread, and can then use a spare core.
+	// A longer call makes up for waking a thread. So do rounds of messages, if they can then use a spare core.
 	oneSegment := a.plan.algorithm == Pipelined && r.call.Length <= len(s.Ranks)*a.plan.segment()
-	if s.node == nil || a.plan.algorithm != Small && !oneSegment {
+	if s.node == nil && g.context.Engine().HasSpareCore() || a.plan.algorithm != Small && !oneSegment {
 		s.deregister(a)
 		r.spawn()
 		return nil
 	}
 	s.post(&r.call, a)
-	s.arrive(a)
 	r.arrived = true
 	return nil
 }
@@ -193,10 +206,7 @@ func (r *request) spawn() {
 		stop()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		if r.cause != nil && errors.Is(err, context.Canceled) {
-			err = r.cause
-		}
-		q.retire(0, err)
+		q.retire(0, r.explain(err))
 		q.takeBack()
 		q.advance()
 	}()
@@ -249,9 +259,9 @@ func (q *queue) Progress() bool {
 	return !q.polled
 }
 
-// Overdue implements engine.Task.
+// Overdue implements engine.Task. A round of messages has asked its own peers.
 func (q *queue) Overdue() {
-	for _, rank := range q.group.layout.all {
+	for _, rank := range q.group.host.Ranks {
 		q.group.context.Ask(rank)
 	}
 }

@@ -26,6 +26,8 @@ type scope struct {
 	posts   [][]byte // by member
 	record  []byte
 
+	handover attempt // the second opening of a host, which hands the record on
+
 	lengths []int
 	vector  collective.Vector
 }
@@ -52,6 +54,7 @@ func (s *scope) close() {
 type attempt struct {
 	header
 	tally
+	stage  stage
 	vector bool
 	whole  bool   // the posts are just the inputs, so the opening is the whole step
 	keys   []byte // for a zero-copy algorithm
@@ -71,10 +74,8 @@ func (s *scope) run(ctx context.Context, call *collective.Call) error {
 			}
 		}
 		s.post(call, &a)
-		again, err := false, s.group.host.meet(ctx, &a)
-		if err == nil && s.lane != nil {
-			err = s.openAcrossHosts(ctx, call, &a)
-		}
+		again := false
+		_, err := s.open(ctx, true, call, &a)
 		if err == nil {
 			again, err = s.finish(ctx, call, &a)
 		}
@@ -88,7 +89,7 @@ func (s *scope) run(ctx context.Context, call *collective.Call) error {
 // plan fills in a, which keeps what earlier attempts have shown of the other ranks.
 func (s *scope) plan(call *collective.Call, a *attempt) {
 	a.describe(call)
-	a.vector, a.keys = call.Vector != nil, nil
+	a.stage, a.vector, a.keys = prepared, call.Vector != nil, nil
 	var f facts
 	f.pattern, f.vector, f.traits, f.longest, f.size = call.Pattern, a.vector, a.traits&^(terse|fusing), call.Length, call.Length
 	f.narrowAverage = call.Average && call.Type.Size() == 2

@@ -74,23 +74,29 @@ func TestOutstandingCollectivesAdvanceByThemselves(t *testing.T) {
 }
 
 func TestOnlyALongOutstandingCollectiveHasAGoroutine(t *testing.T) {
-	s := settings.Named(t, "heap")
-	s.Run(t, s.Plan(t, 2), func(ctx context.Context, c *comm.Comm) error {
-		for _, n := range []int{1, 4000, 100_000} {
-			if c.Rank() == 1 { // it is late
-				must(comm.Recv(ctx, c, []int{}, 0, 0))
-			}
-			buf := make([]int, n)
-			r := comm.Iallreduce(ctx, c, buf, buf, comm.Sum)
-			if c.Rank() == 0 {
-				stacks := make([]byte, 1<<20)
-				equal(bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("coll.(*request).spawn")), n == 100_000)
-				ok(comm.Send(ctx, c, []int{}, 1, 0))
-			}
-			must(r.Wait(ctx))
-		}
-		return nil
-	})
+	for name, lengths := range map[string][]int{"heap": {1, 4000}, "heap-apart": {1}, "heap-unshared": {1}, "shm+tcp": {1}} {
+		t.Run(name, func(t *testing.T) {
+			const long, last = 100_000, 2
+			s := settings.Named(t, name)
+			s.Run(t, s.Plan(t, last+1), func(ctx context.Context, c *comm.Comm) error {
+				for _, n := range append(lengths, long) {
+					if c.Rank() > 0 { // it is late
+						must(comm.Recv(ctx, c, []int{}, c.Rank()-1, 0))
+					}
+					buf := make([]int, n)
+					r := comm.Iallreduce(ctx, c, buf, buf, comm.Sum)
+					if c.Rank() < last {
+						stacks := make([]byte, 1<<20)
+						equal(bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("coll.(*request).spawn")), n == long)
+						ok(comm.Send(ctx, c, []int{}, c.Rank()+1, 0))
+					}
+					must(r.Wait(ctx))
+					ok(comm.Barrier(ctx, c))
+				}
+				return nil
+			})
+		})
+	}
 }
 
 func TestGivingUpOnAnOutstandingCollectiveSparesEarlierOnes(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 func (e *Engine) withdraw(r *Request, err error) {
 	switch {
 	case r.done || r.mode&task != 0:
-	case r.mode&work != 0 && r.extra.iexchange != nil:
-		r.extra.iexchange.withdraw(err)
+	case r.mode&work != 0 && r.extra.round != nil:
+		r.extra.round.withdraw(err)
 	case r.mode&work != 0:
 		if r.extra.cancel != nil {
 			go r.extra.cancel(err)

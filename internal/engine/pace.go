@@ -36,6 +36,9 @@ func (e *Engine) BarrierYields() int {
 	return 0
 }
 
+// HasSpareCore reports whether a goroutine can work beside the program without taking its core.
+func (e *Engine) HasSpareCore() bool { return e.config.Pace == Dedicated && e.spareCore }
+
 // pacer spaces the polls of one wait. It needs no lock.
 type pacer struct {
 	engine         *Engine

@@ -47,7 +47,7 @@ type extra struct {
 	cancel  func(cause error) // of work
 	taskState
 
-	iexchange *Iexchange // of work that stands for its messages
+	round *Round // of work that stands for its messages
 }
 
 func (e *Engine) newRequest() *Request {

@@ -107,8 +107,8 @@ func (c *Context) neighborsOf(requests []*Request) (ranks []int) {
 		case r.context != c:
 		case r.mode&Neighbor != 0:
 			ranks = append(ranks, r.peer.rank)
-		case r.extra != nil && r.extra.iexchange != nil:
-			ranks = append(ranks, c.neighborsOf(r.extra.iexchange.messages.pending())...)
+		case r.extra != nil && r.extra.round != nil:
+			ranks = append(ranks, c.neighborsOf(r.extra.round.messages.pending())...)
 		}
 	}
 	slices.Sort(ranks)

@@ -36,7 +36,7 @@ func (r *Request) Finish(err error) {
 	r.e.fail(r, err)
 }
 
-// Task advances non-blocking collectives through shared memory, when it is asked to. Any goroutine
+// Task advances non-blocking collectives when it is asked to. Any goroutine
 // may do that, though one at a time and without the engine's lock, so its methods do not block.
 type Task interface {
 	// Progress reports whether the task is over.

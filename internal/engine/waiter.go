@@ -45,7 +45,7 @@ type waiter struct {
 	works     bool // it waits for a Start or a non-blocking collective
 	runsTasks bool // it waits for the latter
 
-	iexchange *Iexchange // whose messages these are
+	round *Round // whose messages these are
 
 	inParked, inGoals, inWantTasks entry[waiter]
 	alarm                          chan struct{}
@@ -121,8 +121,8 @@ func (w *waiter) notify(r *Request) {
 		vec.StoreRelease(&w.over, 1)
 		if w.inParked.item != nil {
 			w.signal()
-		} else if w.iexchange != nil {
-			w.iexchange.reached()
+		} else if w.round != nil {
+			w.round.reached()
 		}
 	}
 }

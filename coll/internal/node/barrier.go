@@ -66,21 +66,30 @@ func (g *Group) Wait(ctx context.Context, seq uint64) error {
 	}
 	for {
 		if !g.context.Engine().Await(ctx, g) {
-			if g.Withdraw() {
+			if g.withdraw() {
 				return ctx.Err()
 			}
 			ctx = context.Background()
 			continue
 		}
-		passed, err := g.Test(seq)
+		passed, err := g.test(seq)
 		if passed || err != nil {
 			return err
 		}
 	}
 }
 
-// Test is Wait without waiting. After an error, this member has withdrawn.
-func (g *Group) Test(seq uint64) (passed bool, err error) {
+// Poll is Wait, but reports false where that would have to wait.
+func (g *Group) Poll(ctx context.Context, seq uint64) (over bool, err error) {
+	passed, err := g.test(seq)
+	if !passed && err == nil && ctx.Err() != nil && g.withdraw() {
+		err = ctx.Err()
+	}
+	return passed || err != nil, err
+}
+
+// test looks once. After an error, this member has withdrawn.
+func (g *Group) test(seq uint64) (passed bool, err error) {
 	if !g.Reached() {
 		return false, nil
 	}
@@ -88,14 +97,14 @@ func (g *Group) Test(seq uint64) (passed bool, err error) {
 		return true, nil
 	}
 	g.next = 0
-	if err := g.examine(seq); err != nil && g.Withdraw() {
+	if err := g.examine(seq); err != nil && g.withdraw() {
 		return false, err
 	}
 	return false, nil
 }
 
-// Withdraw leaves the barrier, or reports false if it is too late for that.
-func (g *Group) Withdraw() bool {
+// withdraw leaves the barrier, or reports false if it is too late for that.
+func (g *Group) withdraw() bool {
 	own := g.own[g.step&1]
 	own.Store(g.want + cancelling)
 	g.seek()

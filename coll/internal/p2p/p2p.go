@@ -29,6 +29,10 @@ type Group struct {
 	options         engine.ReceiveOptions
 	inbox           []byte // the last message of receiveAny
 	operands        collective.Operands
+
+	round    engine.Round // an exchange that is polled
+	merging  bool         // a merge is under way
+	distance int          // of its round
 }
 
 // Close leaves g's memory to a later group, since one for a Start lives for a single call.
@@ -88,14 +92,24 @@ func (g *Group) receiveOperand(call *collective.Call, member int, dst, with []by
 
 // Exchange carries out the sends and receives that have been added, all at once.
 func (g *Group) Exchange(ctx context.Context) error {
+	_, err := g.exchange(ctx, true)
+	return err
+}
+
+// exchange reports false where it would have to wait, unless it is to. The next call then carries on.
+func (g *Group) exchange(ctx context.Context, wait bool) (over bool, err error) {
 	if len(g.sends)+len(g.receives) == 0 {
-		return nil
+		return true, nil
 	}
-	err := g.Context.Exchange(ctx, g.sends, g.receives, g.Meanwhile)
+	if wait {
+		err = g.Context.Exchange(ctx, g.sends, g.receives, g.Meanwhile)
+	} else if over, err = g.round.Poll(ctx, g.Context, g.sends, g.receives); !over {
+		return false, nil
+	}
 	clear(g.sends)
 	clear(g.receives)
 	g.sends, g.receives, g.options = g.sends[:0], g.receives[:0], engine.ReceiveOptions{}
-	return err
+	return true, err
 }
 
 // pairwise sends each other member a block and receives one from it, some members at a

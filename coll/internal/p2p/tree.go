@@ -44,33 +44,47 @@ func (t tree) paired() bool { return t.node >= 0 && t.node < t.pairs }
 // Merge returns the combination of all members' values, by recursive doubling in the tree's order. merge
 // combines this member's so far with that of earlier or later members, and may change either.
 // The result may lie in g's own memory, until g's next call.
-func (g *Group) Merge(ctx context.Context, value []byte, merge func(ours, theirs []byte, earlier bool) []byte) ([]byte, error) {
+//
+// Unless it is to wait, it reports false where it would have to. The caller then calls it again, with the latest value.
+func (g *Group) Merge(ctx context.Context, wait bool, value []byte, merge func(ours, theirs []byte, earlier bool) []byte) (result []byte, over bool, err error) {
 	t := g.tree()
-	if t.node < 0 {
-		g.sendAny(g.Self-1, value)
-		g.receiveAny(g.Self - 1)
-		err := g.Exchange(ctx)
-		return g.inbox, err
+	if !g.merging {
+		g.merging, g.distance = true, 0
+		t.addRound(value)
 	}
-	if t.paired() {
-		g.receiveAny(g.Self + 1)
-		if err := g.Exchange(ctx); err != nil {
-			return nil, err
+	for {
+		over, err = g.exchange(ctx, wait)
+		switch {
+		case !over:
+			return nil, false, nil
+		case t.node < 0:
+			value, g.distance = g.inbox, t.nodes
+		case err == nil && g.distance < t.nodes && (g.distance > 0 || t.paired()):
+			value = merge(value, g.inbox, t.node&g.distance != 0)
 		}
-		value = merge(value, g.inbox, false)
-	}
-	for distance := 1; distance < t.nodes; distance *= 2 {
-		g.sendAny(t.member(t.node^distance), value)
-		g.receiveAny(t.member(t.node ^ distance))
-		if err := g.Exchange(ctx); err != nil {
-			return nil, err
+		if err != nil || g.distance == t.nodes {
+			g.merging = false
+			return value, true, err
 		}
-		value = merge(value, g.inbox, t.node&distance != 0)
+		g.distance = max(2*g.distance, 1)
+		t.addRound(value)
 	}
-	if t.paired() {
-		g.sendAny(g.Self+1, value)
+}
+
+// addRound adds the messages of a merge's round. The first, at distance 0, and the last are within the pairs.
+func (t tree) addRound(value []byte) {
+	switch {
+	case t.node < 0:
+		t.sendAny(t.Self-1, value)
+		t.receiveAny(t.Self - 1)
+	case t.distance > 0 && t.distance < t.nodes:
+		t.sendAny(t.member(t.node^t.distance), value)
+		t.receiveAny(t.member(t.node ^ t.distance))
+	case t.paired() && t.distance == 0:
+		t.receiveAny(t.Self + 1)
+	case t.paired():
+		t.sendAny(t.Self+1, value)
 	}
-	return value, g.Exchange(ctx)
 }
 
 // Everyone stands for the root of a reduction whose result all members get.
@@ -89,7 +103,7 @@ func (g *Group) ReduceByTree(ctx context.Context, call *collective.Call, sum, sr
 	if len(src) == 0 {
 		return nil
 	}
-	result, err := g.Merge(ctx, src, func(ours, theirs []byte, _ bool) []byte {
+	result, _, err := g.Merge(ctx, true, src, func(ours, theirs []byte, _ bool) []byte {
 		call.Reduce(sum, ours, theirs)
 		return sum
 	})

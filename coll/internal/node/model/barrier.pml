@@ -1,5 +1,5 @@
 /*
- * One barrier: Arrive, Wait, examine and Withdraw in barrier.go, and the engine's sleep. Each
+ * One barrier: Arrive, Wait, examine and withdraw in barrier.go, and the engine's sleep. Each
  * statement outside an atomic is one access to shared memory, in sequential
  * consistency, as Go's atomics give.
  *
