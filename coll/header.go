@@ -180,7 +180,7 @@ func (v *verdict) err(call *collective.Call) error {
 		if v.first.signature != here {
 			other = v.first
 		}
-		mine, theirs := contrast(here, other.signature, call.Vector != nil || call.Combine != nil)
+		mine, theirs := contrast(here, other.signature, call.Vector != nil || call.Name == collective.MinLoc || call.Name == collective.MaxLoc)
 		return disagreement{fault.Blame(int(other.rank), fault.ErrMismatch, "%s here, %s on rank %d", mine, theirs, other.rank)}
 	case v.traits == v.common && v.longest == v.shortest:
 		return disagreement{fault.New(fault.ErrMismatch, "the ranks chose different algorithms for the same call, so they are tuned differently")}

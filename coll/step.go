@@ -143,7 +143,8 @@ func (s *scope) traitsOf(call *collective.Call, longest int) (t traits) {
 		return t | onDevice | private | fusing
 	case first.Space != nil:
 		return t | onDevice | private
-	case s.node != nil && longest >= s.group.Table.Mapped && !s.mappable(call):
+	case call.Combine != nil, // a rank that panics cannot wait for the others to leave its buffers
+		s.node != nil && longest >= s.group.Table.Mapped && !s.mappable(call):
 		t |= private
 	}
 	return t | onHost | s.sticky
@@ -265,7 +266,7 @@ func (s *scope) execute(ctx context.Context, call *collective.Call, p plan, a *a
 		s.finishSmall(call)
 		return nil
 	case algorithm == Pipelined:
-		return s.node.Finish(call, &node.Pipeline{Segment: p.segment(), Longest: max(call.Length, int(a.longest))})
+		return s.node.Finish(ctx, s.group.seq, call, &node.Pipeline{Segment: p.segment(), Longest: max(call.Length, int(a.longest))})
 	case algorithm == Mapped:
 		return s.node.Mapped(call, s.posts, a.traits&inPlace != 0)
 	case algorithm == SingleCopy:

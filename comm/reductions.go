@@ -25,16 +25,17 @@ func AllreduceFunc[T any](ctx context.Context, c *Comm, dst, src []T, f func(a, 
 	if f == nil {
 		s.err = fault.Invalid("f is nil")
 	}
-	return c.reduceFunc(ctx, &d, &s, func(acc, next []byte) {
-		if unsafe.Sizeof(src[0]) == 0 {
-			return
-		}
-		foldInto(elem.FromBytes[T](acc), elem.FromBytes[T](next), f)
-	})
+	return c.reduceFunc(ctx, &d, &s, folder[T](f))
 }
 
-// foldInto takes four elements at a time, since each call of f makes the loop save its own state.
-func foldInto[T any](acc, next []T, f func(a, b T) T) {
+type folder[T any] func(a, b T) T
+
+// Fold takes four elements at a time, since each call of f makes the loop save its own state.
+func (f folder[T]) Fold(accBytes, nextBytes []byte) {
+	if unsafe.Sizeof(*new(T)) == 0 {
+		return
+	}
+	acc, next := elem.FromBytes[T](accBytes), elem.FromBytes[T](nextBytes)
 	for ; len(acc) >= 4; acc, next = acc[4:], next[4:] {
 		a, b := (*[4]T)(acc), (*[4]T)(next)
 		a[0] = f(a[0], b[0])
@@ -47,14 +48,14 @@ func foldInto[T any](acc, next []T, f func(a, b T) T) {
 	}
 }
 
-func (c *Comm) reduceFunc(ctx context.Context, dst, src *operand, fold func(acc, next []byte)) error {
+func (c *Comm) reduceFunc(ctx context.Context, dst, src *operand, f collective.Folder) error {
 	call := collective.Call{
 		Name: collective.AllreduceFunc, Dst: dst.buffer, Src: src.buffer, Length: src.buffer.Len, Type: src.typ,
 		Invalid: cmp.Or(dst.err, src.err, checkAlike(dst, src)),
 	}
 	return c.steps(ctx, call.Name, func(ctx context.Context) error {
 		defer c.job.uses.HoldPair(&call.Dst, &call.Src).Release()
-		return c.group.ReduceFunc(ctx, &call, src.size, fold)
+		return c.group.ReduceFunc(ctx, &call, src.size, f)
 	})
 }
 
@@ -75,7 +76,9 @@ func MaxLoc[T Number](ctx context.Context, c *Comm, x T, loc int) (T, int, error
 // all values, its loc, and its bits.
 const candidateSize = 3 * 8
 
-func keepBest(acc, next []byte) {
+type keepBest struct{}
+
+func (keepBest) Fold(acc, next []byte) {
 	if slices.Compare(elem.FromBytes[uint64](next), elem.FromBytes[uint64](acc)) < 0 {
 		copy(acc, next)
 	}
@@ -90,7 +93,7 @@ func locate[T Number](ctx context.Context, c *Comm, name collective.Name, op Op,
 		elem.FromBytes[T](src[16:])[0] = x
 		own[0], own[1] = ordinal(value.typ.Kind(), src[16:], op), uint64(loc)^signBit
 		err := c.group.Step(ctx, &collective.Call{
-			Name: name, Pattern: collective.Allreduce, Type: value.typ, Combine: keepBest, Invalid: checkOp(&value, op),
+			Name: name, Pattern: collective.Allreduce, Type: value.typ, Combine: keepBest{}, Invalid: checkOp(&value, op),
 			Dst: contract.Host(dst[:candidateSize]), Src: contract.Host(src[:candidateSize]), Length: candidateSize,
 		})
 		if err == nil {

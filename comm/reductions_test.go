@@ -10,13 +10,12 @@ import (
 	"testing"
 
 	"github.com/gorun/gorun/comm"
-	"github.com/gorun/gorun/comm/commtest"
 	"github.com/gorun/gorun/internal/test/settings"
 )
 
 func TestAllreduceFuncIsTheLeftFold(t *testing.T) {
 	type triple [3]uint32 // of a size that is no power of two
-	f := func(a, b triple) triple {
+	foldTriples := func(a, b triple) triple {
 		if a[2] != 1 || b[2] != 1 {
 			panic("f was given something that is no rank's element")
 		}
@@ -24,29 +23,28 @@ func TestAllreduceFuncIsTheLeftFold(t *testing.T) {
 	}
 	onSeveral(t, func(ctx context.Context, c *comm.Comm, scale int) {
 		for _, n := range []int{0, 1, 2, 7, 23, 60, scale / 12, scale/8 + 1} {
-			input := func(rank int) []triple {
-				s := make([]triple, n)
-				for i := range s {
-					s[i] = triple{uint32(i*7 + rank), uint32(i ^ rank<<9), 1}
-				}
-				return s
-			}
-			want := input(0)
-			for rank := 1; rank < c.Size(); rank++ {
-				for i, x := range input(rank) {
-					want[i] = f(want[i], x)
-				}
-			}
-			dst, src := make([]triple, n), input(c.Rank())
-			ok(comm.AllreduceFunc(ctx, c, dst, src, f))
-			same("AllreduceFunc", dst, want)
-			same("its src", src, input(c.Rank()))
-			ok(comm.AllreduceFunc(ctx, c, src, src, f))
-			same("AllreduceFunc in place", src, want)
+			checkLeftFold(ctx, c, n, foldTriples, func(rank, i int) triple { return triple{uint32(i*7 + rank), uint32(i ^ rank<<9), 1} })
+			checkLeftFold(ctx, c, n, func(a, b int) int { return a*a - 3*b }, func(rank, i int) int { return i*7 + rank })
 		}
 		none := make([]struct{}, 3)
 		ok(comm.AllreduceFunc(ctx, c, none, none, func(a, _ struct{}) struct{} { return a }))
 	})
+}
+
+func checkLeftFold[T comparable](ctx context.Context, c *comm.Comm, n int, f func(a, b T) T, element func(rank, i int) T) {
+	want, dst, src := make([]T, n), make([]T, n), make([]T, n)
+	for i := range n {
+		want[i], src[i] = element(0, i), element(c.Rank(), i)
+		for rank := 1; rank < c.Size(); rank++ {
+			want[i] = f(want[i], element(rank, i))
+		}
+	}
+	before := slices.Clone(src)
+	ok(comm.AllreduceFunc(ctx, c, dst, src, f))
+	same("AllreduceFunc", dst, want)
+	same("its src", src, before)
+	ok(comm.AllreduceFunc(ctx, c, src, src, f))
+	same("AllreduceFunc in place", src, want)
 }
 
 func TestAllreduceFuncDisagreement(t *testing.T) {
@@ -70,14 +68,18 @@ func TestAllreduceFuncDisagreement(t *testing.T) {
 }
 
 func TestAllreduceFuncThatPanicsFailsTheCommunicator(t *testing.T) {
-	commtest.Run(t, 3, func(ctx context.Context, c *comm.Comm) error {
-		buf := make([]int32, 50_000)
-		if c.Rank() != 1 {
-			blames(comm.AllreduceFunc(ctx, c, buf, buf, func(a, _ int32) int32 { return a }), 1)
-			return nil
+	settings.Everywhere(t, 3, func(ctx context.Context, world *comm.Comm) error {
+		for _, buf := range [][]int32{make([]int32, 50_000), must(comm.Alloc[int32](world, 50_000))} {
+			if c := must(world.Dup(ctx)); c.Rank() != 1 {
+				blames(comm.AllreduceFunc(ctx, c, buf, buf, func(a, _ int32) int32 { return a }), 1)
+			} else {
+				func() {
+					defer func() { equal(fmt.Sprint(recover()), "in f") }()
+					ok(comm.AllreduceFunc(ctx, c, buf, buf, func(int32, int32) int32 { panic("in f") }))
+				}()
+			}
 		}
-		defer func() { equal(fmt.Sprint(recover()), "in f") }()
-		return comm.AllreduceFunc(ctx, c, buf, buf, func(int32, int32) int32 { panic("in f") })
+		return comm.Barrier(ctx, world) // the others have not waited for rank 1 to leave
 	})
 }
 

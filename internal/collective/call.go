@@ -34,9 +34,10 @@ type Call struct {
 	// the last one ends. If it is nil, the ranks find that out from the lengths of their Dst.
 	Offsets []int
 
-	// Combine takes the place of Op in an Allreduce of at most a cache line. It is associative
-	// and commutative, and leaves its result in acc.
-	Combine func(acc, next []byte)
+	// Combine takes the place of Op in an Allreduce. On one host it is applied in rank order, to pieces
+	// that are cut at cache lines, and may panic. Across hosts it has to be associative and
+	// commutative, and the input at most a cache line.
+	Combine Folder
 
 	// Average has a sum divided by the number of ranks.
 	Average bool

@@ -6,9 +6,15 @@ import (
 	"github.com/gorun/gorun/internal/vec"
 )
 
-// scanTile is how much of each input a scan takes at a time, so that the running result stays in
+// tile is how much of each input a scan or a Combine takes at a time, so that the running result stays in
 // the first-level cache.
-const scanTile = 8 << 10
+const tile = 8 << 10
+
+// Folder is an operation that is not built in.
+type Folder interface {
+	// Fold stores in each element of acc the result for it and that of next.
+	Fold(acc, next []byte)
+}
 
 // Reduce stores the reduction of srcs, in their order, in dst. That may be the first of them, and
 // without Combine any of them.
@@ -20,7 +26,22 @@ func (c *Call) Reduce(dst []byte, srcs ...[]byte) {
 	default:
 		copy(dst, srcs[0])
 		for _, src := range srcs[1:] {
-			c.Combine(dst, src)
+			c.Combine.Fold(dst, src)
+		}
+	}
+}
+
+// fold stores in each of dsts what Combine makes of srcs.
+func (c *Call) fold(dsts, srcs [][]byte) {
+	room := spare.Borrow(min(len(srcs[0]), tile))
+	defer spare.Return(room)
+	for at := 0; at < len(srcs[0]); at += tile {
+		acc := (*room)[:copy(*room, srcs[0][at:])]
+		for _, src := range srcs[1:] {
+			c.Combine.Fold(acc, src[at:][:len(acc)])
+		}
+		for _, dst := range dsts {
+			copy(dst[at:], acc)
 		}
 	}
 }
@@ -43,7 +64,11 @@ func (o *Operands) Reduce(c *Call, access vec.Access) {
 				dsts = append(dsts, dst)
 			}
 		}
-		vec.ReduceWith(access, kind, c.Op, dsts, o.Srcs)
+		if c.Combine != nil {
+			c.fold(dsts, o.Srcs)
+		} else {
+			vec.ReduceWith(access, kind, c.Op, dsts, o.Srcs)
+		}
 	case kind == elem.Half || kind == elem.Brain:
 		// These are rounded once, so no result serves the next. The last comes first, in case it is in place.
 		for rank := len(o.Dsts) - 1; rank >= 0; rank-- {
@@ -58,22 +83,22 @@ func (o *Operands) Reduce(c *Call, access vec.Access) {
 }
 
 func (o *Operands) scan(c *Call) {
-	room := spare.Borrow(2 * scanTile)
+	room := spare.Borrow(2 * tile)
 	defer spare.Return(room)
-	for at := 0; at < len(o.Srcs[0]); at += scanTile {
-		first := Segment(o.Srcs[0], at, scanTile)
-		before, after := (*room)[:len(first)], (*room)[scanTile:][:len(first)]
+	for at := 0; at < len(o.Srcs[0]); at += tile {
+		first := Segment(o.Srcs[0], at, tile)
+		before, after := (*room)[:len(first)], (*room)[tile:][:len(first)]
 		for rank, src := range o.Srcs {
 			if rank == 0 {
 				copy(after, first)
 			} else {
-				c.Reduce(after, before, Segment(src, at, scanTile))
+				c.Reduce(after, before, Segment(src, at, tile))
 			}
 			result := after
 			if c.Pattern == Exscan {
 				result = before
 			}
-			copy(Segment(o.Dsts[rank], at, scanTile), result)
+			copy(Segment(o.Dsts[rank], at, tile), result)
 			before, after = after, before
 		}
 	}

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"context"
+
 	"github.com/gorun/gorun/internal/collective"
 	"github.com/gorun/gorun/internal/vec"
 )
@@ -27,14 +29,16 @@ type Pipeline struct {
 	returning bool // the pair buffers hold results
 }
 
-// Finish does the rest of a call.
-func (g *Group) Finish(call *collective.Call, p *Pipeline) error {
-	for !g.Advance(call, p) {
-		if err := g.sync(); err != nil {
-			return err
+// Finish does the rest of a call, in collective number seq.
+func (g *Group) Finish(ctx context.Context, seq uint64, call *collective.Call, p *Pipeline) (err error) {
+	for err == nil && !g.Advance(call, p) {
+		if call.Combine != nil {
+			err = g.Wait(ctx, seq) // a member in which it panics revokes the call, and never arrives
+		} else {
+			err = g.sync()
 		}
 	}
-	return nil
+	return err
 }
 
 // Advance follows a barrier. It either completes the call, or arrives at the next barrier, for TestSync.
