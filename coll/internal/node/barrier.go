@@ -155,7 +155,7 @@ func (g *Group) TestSync() (passed bool, err error) {
 // spin reports whether the barrier has passed within a moment.
 func (g *Group) spin() bool {
 	yields := g.context.Engine().BarrierYields()
-	for spins := g.spins; !g.allPresent(spins > 0); spins-- {
+	for spins := g.spins; g.firstMissing(0) < len(g.members); spins-- {
 		switch {
 		case spins <= -yields:
 			return false
@@ -167,19 +167,6 @@ func (g *Group) spin() bool {
 		g.seek()
 	}
 	return g.pass()
-}
-
-// allPresent looks at the flags. Loading all together overlaps their cache misses, but a rank that shares its
-// core looks after every turn, and gains by stopping at the first that is missing.
-func (g *Group) allPresent(together bool) bool {
-	if !together {
-		return g.firstMissing(0) == len(g.members)
-	}
-	var differ uint64
-	for _, flag := range g.flags[g.step&1] {
-		differ |= flag.Load() ^ g.want
-	}
-	return differ == 0
 }
 
 // pass is the second look of a member that has seen all present.
