@@ -52,6 +52,7 @@ type Workspaces struct {
 	mu      sync.Mutex
 	taken   int
 	closing []*Group // closed, but another member may still be using the workspace
+	vacated *Group   // the last, for newGroup
 	timer   *time.Timer
 	delay   time.Duration // of the timer, or 0 if it is not set
 	stopped bool
@@ -64,19 +65,6 @@ func NewWorkspaces(shared contract.SharedMemory, rank int) *Workspaces {
 
 // Open takes a workspace for a group of these ranks of c, of which ranks[self] is this one.
 func (s *Workspaces) Open(c *engine.Context, ranks []int, self int, caching Caching) (*Group, error) {
-	n := len(ranks)
-	g := &Group{Caching: caching, workspaces: s, context: c, ranks: ranks, worlds: make([]int, n), self: self, members: make([]member, n), unseen: n}
-	flags := slices.Repeat([]*atomic.Uint64{&absent}, 2*n)
-	g.flags, g.spins = [2][]*atomic.Uint64{flags[:n], flags[n:]}, c.Engine().BarrierSpins()/n
-	slots := make([][]byte, 2*n)
-	g.slots, g.levels = [2][][]byte{slots[:n], slots[n:]}, make([]*atomic.Uint32, 0, n-1)
-	for i, rank := range ranks {
-		g.worlds[i], g.members[i].workspace = c.Group().World(rank), -1
-		if i != self {
-			g.levels = append(g.levels, s.shared.Level(g.worlds[i]))
-		}
-	}
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.taken < contract.MaxWorkspaces {
@@ -88,6 +76,7 @@ func (s *Workspaces) Open(c *engine.Context, ranks []int, self int, caching Cach
 	if workspace < 0 {
 		return nil, fmt.Errorf("%d communicators are in use, which is the limit; close some, on every rank", s.taken)
 	}
+	g := s.newGroup(c, ranks, self, caching)
 	if err := g.attach(self, workspace); err != nil {
 		return nil, err
 	}
@@ -100,8 +89,30 @@ func (s *Workspaces) Open(c *engine.Context, ranks []int, self int, caching Cach
 	// An odd number of pairs of lines, so that the pair buffers start in different sets of the cache.
 	const linePair = 128
 	g.bufferSize = len(g.members[self].scratch) / 3
-	g.pairSize = max(g.bufferSize/n/linePair-1|1, 0) * linePair
+	g.pairSize = max(g.bufferSize/len(ranks)/linePair-1|1, 0) * linePair
 	return g, nil
+}
+
+// newGroup returns one that has found no workspace yet. A communicator for a Start lives for a single call,
+// so it takes over the memory of the last that was vacated.
+func (s *Workspaces) newGroup(c *engine.Context, ranks []int, self int, caching Caching) *Group {
+	n, g := len(ranks), s.vacated
+	s.vacated = nil
+	if g == nil || len(g.members) != n {
+		flags, slots := make([]*atomic.Uint64, 2*n), make([][]byte, 2*n)
+		g = &Group{workspaces: s, worlds: make([]int, n), members: make([]member, n), slots: [2][][]byte{slots[:n], slots[n:]}}
+		g.flags, g.levels = [2][]*atomic.Uint64{flags[:n], flags[n:]}, make([]*atomic.Uint32, 0, n-1)
+	}
+	g.barrier = barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins() / n}
+	g.Caching, g.context, g.ranks, g.self, g.unseen, g.err, g.swapped = caching, c, ranks, self, n, nil, false
+	for i, rank := range ranks {
+		g.worlds[i], g.members[i] = c.Group().World(rank), member{workspace: -1}
+		g.flags[0][i], g.flags[1][i] = &absent, &absent
+		if i != self {
+			g.levels = append(g.levels, s.shared.Level(g.worlds[i]))
+		}
+	}
+	return g
 }
 
 // vacant returns a workspace for a context, or -1.
@@ -216,6 +227,7 @@ func (s *Workspaces) vacate(g *Group) {
 	}
 	s.shared.ContextOf(s.rank, workspace).Store(0)
 	s.taken--
+	s.vacated = g
 }
 
 // deserted reports whether no member can be reading this one's workspace, or filling a pair buffer
