@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/bits"
 	"os"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -158,7 +156,7 @@ func (j *joining) connect() error {
 			neighbours++
 		}
 	}
-	j.config.Pace = pace(all, own.Identity)
+	j.config.Pace = pace(all, &own)
 	if neighbours > 1 {
 		if err := j.shareMemory(listener, shmCards); err != nil {
 			return err
@@ -168,33 +166,6 @@ func (j *joining) connect() error {
 		return j.connectNetwork(shmCards, oneMachine)
 	}
 	return nil
-}
-
-// pace tells whether this machine's ranks outnumber the cores that they may use.
-func pace(all []introduction, identity string) engine.Pace {
-	kernel, _, _ := strings.Cut(identity, " ")
-	var usable []byte
-	ranks := 0
-	for _, other := range all {
-		if strings.HasPrefix(other.Identity, kernel) {
-			ranks++
-			usable = append(usable, make([]byte, max(len(other.Cores)-len(usable), 0))...)
-			for i, b := range other.Cores {
-				usable[i] |= b
-			}
-		}
-	}
-	cores := 0
-	for _, b := range usable {
-		cores += bits.OnesCount8(b)
-	}
-	if quota, err := strconv.Atoi(os.Getenv(envCores)); err == nil && quota > 0 {
-		cores = min(cores, quota)
-	}
-	if ranks > cores {
-		return engine.Oversubscribed
-	}
-	return engine.Dedicated
 }
 
 func (j *joining) end(abort bool, code int, cause string) {
