@@ -86,7 +86,9 @@ func (b *box) narrow(dim, lo, hi int) {
 func SendBlock[T any](ctx context.Context, c *Comm, b Block[T], dest, tag int) error {
 	s := borrowStrides()
 	defer s.giveBack()
-	o := b.box.operand(host(b.array), s)
+	var o operand
+	setHost(&o, b.array)
+	b.box.carve(&o, s)
 	return c.send(ctx, "SendBlock", &o, dest, tag, 0)
 }
 
@@ -94,7 +96,9 @@ func SendBlock[T any](ctx context.Context, c *Comm, b Block[T], dest, tag int) e
 func RecvBlock[T any](ctx context.Context, c *Comm, b Block[T], source, tag int) (Status, error) {
 	s := borrowStrides()
 	defer s.giveBack()
-	o := b.box.operand(host(b.array), s)
+	var o operand
+	setHost(&o, b.array)
+	b.box.carve(&o, s)
 	return c.recv(ctx, "RecvBlock", &o, source, tag, 0, nil)
 }
 
@@ -102,7 +106,9 @@ func RecvBlock[T any](ctx context.Context, c *Comm, b Block[T], source, tag int)
 func IsendBlock[T any](ctx context.Context, c *Comm, b Block[T], dest, tag int) *Request {
 	s := borrowStrides()
 	defer s.giveBack()
-	o := b.box.operand(host(b.array), s)
+	var o operand
+	setHost(&o, b.array)
+	b.box.carve(&o, s)
 	return c.isend(ctx, "IsendBlock", &o, dest, tag, 0)
 }
 
@@ -110,40 +116,45 @@ func IsendBlock[T any](ctx context.Context, c *Comm, b Block[T], dest, tag int) 
 func IrecvBlock[T any](ctx context.Context, c *Comm, b Block[T], source, tag int) *Request {
 	s := borrowStrides()
 	defer s.giveBack()
-	o := b.box.operand(host(b.array), s)
+	var o operand
+	setHost(&o, b.array)
+	b.box.carve(&o, s)
 	return c.irecv(ctx, "IrecvBlock", &o, source, tag)
 }
 
 // SendrecvBlock is [Sendrecv] of blocks. They may be of one array, and may overlap: what is
 // sent is what src held before the call.
 func SendrecvBlock[T any](ctx context.Context, c *Comm, dst Block[T], source int, src Block[T], dest, tag int) (Status, error) {
-	return c.sendrecvBlock(ctx, &dst.box, host(dst.array), source, &src.box, host(src.array), dest, tag)
+	var in, out operand
+	setHosts(&in, &out, dst.array, src.array)
+	return c.sendrecvBlock(ctx, &dst.box, &in, source, &src.box, &out, dest, tag)
 }
 
-func (c *Comm) sendrecvBlock(ctx context.Context, dst *box, dstArray operand, source int, src *box, srcArray operand, dest, tag int) (Status, error) {
+func (c *Comm) sendrecvBlock(ctx context.Context, dst *box, in *operand, source int, src *box, out *operand, dest, tag int) (Status, error) {
 	inStrides, outStrides := borrowStrides(), borrowStrides()
 	defer inStrides.giveBack()
 	defer outStrides.giveBack()
-	in, out := dst.operand(dstArray, inStrides), src.operand(srcArray, outStrides)
-	if source != NoRank && dest != NoRank && in.buffer.Len > 0 && out.buffer.Len > 0 &&
-		contract.Overlap(new(contract.Host(inStrides.Base)), new(contract.Host(outStrides.Base))) &&
-		(dstArray.buffer.Address() != srcArray.buffer.Address() || !dst.clearOf(src)) {
+	oneArray := in.buffer.Address() == out.buffer.Address()
+	dst.carve(in, inStrides)
+	src.carve(out, outStrides)
+	if source != NoRank && dest != NoRank && in.buffer.Len > 0 && out.buffer.Len > 0 && (!oneArray || !dst.clearOf(src)) &&
+		contract.Overlap(new(contract.Host(inStrides.Base)), new(contract.Host(outStrides.Base))) {
 		packed := make([]byte, out.buffer.Len)
 		outStrides.Gather(packed, 0)
 		out.buffer = contract.Host(packed)
 	}
-	return c.sendrecv(ctx, "SendrecvBlock", &in, source, &out, dest, tag)
+	return c.sendrecv(ctx, "SendrecvBlock", in, source, out, dest, tag)
 }
 
 // clearOf reports whether two boxes of one array are sure to have no element in common.
 func (b *box) clearOf(other *box) bool {
 	apart := false
-	for dim, mine := range b.axes {
-		theirs := other.axes[dim]
+	for dim := range max(b.dims, other.dims) {
+		mine, theirs := &b.axes[dim], &other.axes[dim]
 		if mine.size != theirs.size {
 			return false
 		}
-		apart = apart || dim < b.dims && (mine.hi <= theirs.lo || theirs.hi <= mine.lo)
+		apart = apart || mine.hi <= theirs.lo || theirs.hi <= mine.lo
 	}
 	return apart
 }
@@ -166,16 +177,16 @@ func (s *strides) giveBack() {
 	spareStrides.Put(s)
 }
 
-// operand narrows the operand of the whole array to b, which it describes in s. A block whose
+// carve narrows the operand of the whole array to b, which it describes in s. A block whose
 // elements are adjacent becomes a plain buffer, and takes the same paths as a slice.
-func (b *box) operand(o operand, s *strides) operand {
+func (b *box) carve(o *operand, s *strides) {
 	array := o.buffer.Bytes()
 	o.buffer = contract.Buffer{}
 	if o.err == nil {
 		o.err = b.err
 	}
 	if o.err != nil || len(array) == 0 {
-		return o
+		return
 	}
 	s.Run, s.Axes = o.size, s.axes[:0]
 	first, last, stride := 0, 0, o.size
@@ -183,7 +194,7 @@ func (b *box) operand(o operand, s *strides) operand {
 		a := &b.axes[dim]
 		switch count, outer := a.hi-a.lo, len(s.Axes)-1; {
 		case count == 0:
-			return o
+			return
 		case count == 1:
 		case s.Run == stride:
 			s.Run *= count
@@ -196,9 +207,8 @@ func (b *box) operand(o operand, s *strides) operand {
 	}
 	s.Base = array[first : last+o.size]
 	if len(s.Axes) == 0 {
-		o.buffer = contract.Host(s.Base)
+		o.buffer.SetHost(s.Base)
 	} else {
-		o.buffer = contract.Strided(&s.Block)
+		o.buffer.Len, o.buffer.Block = s.Len(), &s.Block
 	}
-	return o
 }

@@ -27,12 +27,43 @@ func (b *Block) Len() int {
 
 // Gather fills dst with the block's bytes from offset on.
 func (b *Block) Gather(dst []byte, offset int) {
-	Copy(Host(dst), Buffer{Len: len(dst), Block: b, Addr: uint64(offset)})
+	var p plane
+	if p.set(b, dst) {
+		vec.CopyRuns(&p.packed, &p.strided, b.Run, p.count, p.rows)
+	} else {
+		Copy(Host(dst), Buffer{Len: len(dst), Block: b, Addr: uint64(offset)})
+	}
 }
 
 // Scatter stores src as the block's bytes from offset on.
 func (b *Block) Scatter(src []byte, offset int) {
-	Copy(Buffer{Len: len(src), Block: b, Addr: uint64(offset)}, Host(src))
+	var p plane
+	if p.set(b, src) {
+		vec.CopyRuns(&p.strided, &p.packed, b.Run, p.count, p.rows)
+	} else {
+		Copy(Buffer{Len: len(src), Block: b, Addr: uint64(offset)}, Host(src))
+	}
+}
+
+// plane is the whole of a block with one or two axes, as any face of a 3-D array is. Its copy needs no cursors.
+type plane struct {
+	strided, packed vec.Runs
+	count, rows     int
+}
+
+// set reports whether b is a plane, and as long as packed.
+func (p *plane) set(b *Block, packed []byte) bool {
+	switch len(b.Axes) {
+	case 1:
+		p.rows = 1
+	case 2:
+		p.rows, p.strided.RowStride = b.Axes[1].Count, b.Axes[1].Stride
+	default:
+		return false
+	}
+	p.count, p.strided.Bytes, p.strided.Stride = b.Axes[0].Count, b.Base, b.Axes[0].Stride
+	p.packed.Bytes, p.packed.Stride, p.packed.RowStride = packed, b.Run, p.count*b.Run
+	return len(packed) > 0 && len(packed) == p.rows*p.count*b.Run
 }
 
 // Span returns the least slice that holds a buffer of host memory, or the whole block that it is a part of.
