@@ -148,6 +148,15 @@ func (p *placement) room(t *Table, pattern collective.Name) int {
 	return max(room/p.ranks-postOverhead, 0)
 }
 
+// direct returns the most peers for which relaying saves too little. Between few hosts that takes few rounds.
+func (p *placement) direct(t *Table) int {
+	const manyRounds = 4
+	if p.hosts == 1 {
+		return t.Direct
+	}
+	return t.Direct * min(bits.Len(uint(p.hosts-1)), manyRounds) / manyRounds
+}
+
 // reducesOnTheWay reports whether the opening combines small posts, and does not just collect them.
 func (p *placement) reducesOnTheWay(pattern collective.Name) bool {
 	return p.hosts > 1 && (pattern == collective.Allreduce || pattern == collective.Reduce)
@@ -187,7 +196,7 @@ func chooseMessages(t *Table, p *placement, f *facts) plan {
 		return segmented(Direct, t.Batch/p.ranks)
 	case f.pattern == collective.Bcast:
 		return plan{algorithm: doublingOrHalving(t, f.longest)}
-	case f.longest > t.Relayed || p.ranks <= t.Direct,
+	case f.longest > t.Relayed || p.ranks <= p.direct(t),
 		f.vector && f.pattern == collective.Alltoall && f.traits&dense == 0:
 		return plan{algorithm: Direct}
 	}

@@ -45,6 +45,23 @@ func (s *scope) shareOnHost(ctx context.Context, of *collective.Call, root, lane
 	return s.onHost(ctx, of, &step)
 }
 
+// relay takes short blocks to the lane of their receivers, along that to their host, and on to
+// those that are in no lane. So only one leg uses the network.
+func (s *scope) relay(ctx context.Context, call *collective.Call) error {
+	if s.lane == nil || call.Pattern == collective.Allgather {
+		return s.Relay(ctx, call, p2p.Leg{Within: &s.Group, Next: func(rank int) int { return rank }})
+	}
+	layout, host := s.group.layout, s.group.host
+	legs := append(make([]p2p.Leg, 0, 3), p2p.Leg{Within: &host.Group, Next: func(rank int) int { return layout.place[rank] % layout.fewest }})
+	if host.Self < layout.fewest {
+		legs = append(legs, p2p.Leg{Within: s.lane, Next: func(rank int) int { return layout.hostOf[rank] }})
+	}
+	if len(host.Ranks) > layout.fewest {
+		legs = append(legs, p2p.Leg{Within: &host.Group, Next: func(rank int) int { return layout.place[rank] }})
+	}
+	return s.Relay(ctx, call, legs...)
+}
+
 // allgatherInLanes has each lane gather the blocks of its own ranks, and of those that its ranks stand for.
 // It takes a segment of every block at a time, so that their packed copy stays in the cache.
 func (s *scope) allgatherInLanes(ctx context.Context, call *collective.Call, p plan, longest int) error {

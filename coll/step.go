@@ -290,7 +290,7 @@ func (s *scope) execute(ctx context.Context, call *collective.Call, p plan, a *a
 	case algorithm == Direct:
 		return s.Direct(ctx, call)
 	case algorithm == Relay:
-		return s.Relay(ctx, call)
+		return s.relay(ctx, call)
 	case call.Pattern == collective.Bcast:
 		return s.Bcast(ctx, call.First().Bytes(), call.Root, algorithm == Halving)
 	}

@@ -33,7 +33,7 @@ func (s *scope) measure(call *collective.Call, a *attempt, f *facts) {
 	if call.Vector.Make != nil {
 		balance = 0
 	}
-	if blocks > s.group.Table.Direct {
+	if blocks > s.placement.direct(s.group.Table) {
 		f.traits |= dense
 	}
 	a.tally = tally{balance, int64(longest)}
