@@ -55,54 +55,32 @@ func (s *scope) reduceInDeviceLanes(ctx context.Context, call *collective.Call, 
 	return nil
 }
 
-// fetchedAhead is how many segments are on their way to the host. More would keep the other ranks
-// that share the GPU waiting for their first.
-const fetchedAhead = 6
-
 // reduceInLane replaces this rank's share by its reduction over the hosts. While one segment travels,
-// the device copies later ones to the host and earlier ones back.
+// the device copies the next to the host and the last one back.
 func (s *scope) reduceInLane(ctx context.Context, call *collective.Call, share contract.Buffer, halving bool) (err error) {
 	out, outErr := share.Space.Aside(contract.ToHost)
 	in, inErr := share.Space.Aside(contract.FromHost)
 	if err := cmp.Or(outErr, inErr); err != nil {
 		return err
 	}
-	pinned, err := out.Stage(share.Len)
-	if err != nil {
+	c := conveyor{share: share, out: out, in: in, segment: s.group.Table.DeviceSegment / 2} // nothing overlaps with the first and the last
+	if c.pinned, err = out.Stage(min(share.Len, pinnedPlaces*c.segment)); err != nil {
 		return err
 	}
-	var fetched []contract.Event
 	defer func() {
 		err = cmp.Or(err, out.Wait(), in.Wait())
-		releaseEvents(fetched)
-		out.Unstage(pinned)
+		releaseEvents(c.fetched)
+		releaseEvents(c.stored)
+		out.Unstage(c.pinned)
 	}()
-	segment := s.group.Table.DeviceSegment / 2 // nothing overlaps with the first and the last
-	fetchUpTo := func(end int) error {
-		for at := len(fetched) * segment; at < min(end, share.Len); at += segment {
-			part := collective.Segment(pinned, at, segment)
-			if err := out.Copy(contract.Host(part), share.Slice(at, at+len(part))); err != nil {
-				return err
-			}
-			event, err := out.Mark()
-			if err != nil {
-				return err
-			}
-			fetched = append(fetched, event)
-		}
-		return nil
-	}
 
 	root := p2p.Everyone
 	if call.Pattern == collective.Reduce {
 		root = s.group.layout.hostOf[call.Root]
 	}
-	for i := 0; i*segment < share.Len; i++ {
-		part := collective.Segment(pinned, i*segment, segment)
-		if err := fetchUpTo((i + fetchedAhead) * segment); err != nil {
-			return err
-		}
-		if err := awaitEvents(ctx, fetched[i:][:1]); err != nil {
+	for i := 0; i*c.segment < share.Len; i++ {
+		part, err := c.fetch(ctx, i)
+		if err != nil {
 			return err
 		}
 		if err := s.lane.ReduceByTree(ctx, call, part, part, root, halving); err != nil {
@@ -114,7 +92,7 @@ func (s *scope) reduceInLane(ctx context.Context, call *collective.Call, share c
 		if call.Average {
 			vec.Divide(call.Type.Kind(), part, len(s.Ranks))
 		}
-		if err := in.Copy(share.Slice(i*segment, i*segment+len(part)), contract.Host(part)); err != nil {
+		if err := c.store(i); err != nil {
 			return err
 		}
 	}

@@ -69,8 +69,8 @@ const (
 	longCopy = 4 << 20
 
 	// reducingFragment is the longest frame that is combined as it lands, so that it
-	// is still in the cache by then.
-	reducingFragment = 128 << 10
+	// is still in the second-level cache by then.
+	reducingFragment = 512 << 10
 
 	// stagePiece is the unit in which device memory passes through pinned memory:
 	// long enough to hide the driver's cost for a copy.
