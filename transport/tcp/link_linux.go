@@ -151,7 +151,7 @@ func (l *Link) Start(wake func()) { l.alarm.start(wake) }
 
 // Limits implements [contract.Link].
 func (l *Link) Limits() contract.Limits {
-	return contract.Limits{Eager: eagerLimit, Swap: eagerLimit, Body: bodyLimit}
+	return contract.Limits{Eager: eagerLimit, Swap: swapLimit, Body: bodyLimit}
 }
 
 // Ready implements [contract.Link]. Only a system call can tell what a socket holds.

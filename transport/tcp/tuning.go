@@ -6,6 +6,9 @@ import "time"
 const (
 	// eagerLimit is where a round trip to match first no longer shows beside the transfer.
 	eagerLimit = 512 << 10
+	// swapLimit is the same where two ranks of a collective swap messages. Each is about to
+	// receive, and the round trip would stop both.
+	swapLimit = 1 << 20
 	// bodyLimit makes the cost of a frame vanish, yet keeps a raw system call, which
 	// the collector must wait for, near a millisecond.
 	bodyLimit = 4 << 20
