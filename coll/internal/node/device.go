@@ -11,30 +11,49 @@ import (
 // OnDevice runs a call on device memory that can all be mapped, with one kernel on each GPU. The
 // members meet twice more: once the buffers are mapped and the user's earlier work has finished,
 // and once the kernels have.
+//
+// Fused calls go in batches, each with a meeting and a kernel of its own, so that the next is mapped while
+// the last runs. Those meetings leave the posts alone. If a batch is refused, its calls are not fused.
 func (g *Group) OnDevice(call *collective.Call, posts [][]byte, mapper contract.DeviceMapper) error {
 	g.posts = posts
 	defer g.unmapAll()
 	index, workers := g.assignWorkers()
-	fused := g.fusable(call)
+	fused, space := g.fusable(call), call.First().Space
 	var err error
+	taken := min(len(fused), fusedAtOnce)
 	if index >= 0 {
-		err = g.mapAll(call, fused)
+		if err = g.mapCall(call); err == nil {
+			err = g.mapFused(fused, 0, taken)
+		}
 	}
 	if err := g.agree(cmp.Or(g.awaitEarlierWork(call, workers, mapper), err)); err != nil {
 		return err
 	}
+	for {
+		var obstacle error
+		next := min(taken+fusedAtOnce, len(fused))
+		if index >= 0 {
+			err = g.launch(space, call, index, workers)
+			obstacle = cmp.Or(err, g.mapFused(fused, taken, next))
+		}
+		if next == taken || g.agree(obstacle) != nil {
+			break // a launch that has failed, or a rank that has died, shows again below
+		}
+		taken = next
+	}
 	if index >= 0 {
-		space := call.First().Space
-		err = g.launch(space, call, index, workers)
 		g.unmapAll() // while the kernel runs
 		err = cmp.Or(err, space.Wait())
 	}
 	err = g.agree(err)
 	if err == nil && call.Fusion != nil {
-		call.Fusion.Taken = len(fused)
+		call.Fusion.Taken = taken
 	}
 	return err
 }
+
+// fusedAtOnce is how many calls a batch has: mapping them takes several times as long as a launch.
+const fusedAtOnce = 32
 
 // assignWorkers has one member do the work of all that share its GPU, since a GPU loses more in
 // changing process than the work takes. It returns this member's number among the workers, or -1.
@@ -95,21 +114,25 @@ func (g *Group) awaitEarlierWork(call *collective.Call, workers int, mapper cont
 	return call.AwaitDevices(func(buf contract.Buffer) bool { return only != nil && mapper.SameQueue(only, buf) })
 }
 
-func (g *Group) mapAll(call *collective.Call, fused []*collective.Call) error {
+func (g *Group) mapCall(call *collective.Call) error {
 	if !call.Pattern.Reduces() && call.Pattern != collective.Bcast {
 		return g.mapBlocks(call)
 	}
-	err := g.mapOperands(call, 0)
-	for i := 0; i < len(fused) && err == nil; i++ {
+	return g.mapOperands(call, 0)
+}
+
+func (g *Group) mapFused(fused []*collective.Call, from, to int) (err error) {
+	for i := from; i < to && err == nil; i++ {
 		err = g.mapOperands(fused[i], i+1)
 	}
 	return err
 }
 
-// launch queues the work that mapAll has listed, as worker number index.
+// launch queues the work that has been listed since the last launch, as worker number index.
 func (g *Group) launch(space contract.Space, call *collective.Call, index, workers int) error {
 	b, n := &g.batch, len(g.members)
 	defer b.Reset()
+	defer g.forgetWork()
 	b.Kind, b.Op = call.Type.Kind(), call.Op
 	if call.Average {
 		b.Divisor = n

@@ -160,7 +160,12 @@ func (g *Group) unmapAll() {
 		g.mapper.Unmap(m.world, g.mappedKeys[start:m.keyEnd])
 		start = m.keyEnd
 	}
+	g.mappings, g.mappedKeys = g.mappings[:0], g.mappedKeys[:0]
+	g.forgetWork()
+}
+
+func (g *Group) forgetWork() {
 	clear(g.dsts)
 	clear(g.srcs)
-	g.mappings, g.mappedKeys, g.dsts, g.srcs = g.mappings[:0], g.mappedKeys[:0], g.dsts[:0], g.srcs[:0]
+	g.dsts, g.srcs = g.dsts[:0], g.srcs[:0]
 }

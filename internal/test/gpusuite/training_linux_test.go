@@ -72,7 +72,7 @@ func gradients(r *rank) {
 
 // fusing starts allreduces behind a long kernel, so that all become ready at once, and in front of another.
 func fusing(r *rank) {
-	const count, n = 20, 25
+	const count, n = 70, 7 // more than two batches
 	r.begin("gradients between two long kernels")
 	q, all := r.streams[1], put(r, junk[float32](count*n))
 	x := all.dev.On(q)
