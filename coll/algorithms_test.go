@@ -172,9 +172,9 @@ func (m *grudgingMapper) Put(peer int, key []byte, offset int, src contract.Buff
 	return m.HostMapper.Put(peer, key, offset, src)
 }
 
-func (m *grudgingMapper) Map(peer int, key []byte, n int, near contract.Buffer) (contract.Buffer, error) {
+func (m *grudgingMapper) Map(peer int, key []byte, n int, near contract.Buffer) (contract.Buffer, contract.Mapping, error) {
 	if m.refuses() {
-		return contract.Buffer{}, contract.ErrRefused
+		return contract.Buffer{}, nil, contract.ErrRefused
 	}
 	return m.HostMapper.Map(peer, key, n, near)
 }

@@ -51,10 +51,18 @@ type Mapper interface {
 	Site(key []byte) (site uint64, mappable bool)
 
 	// Map returns the first n bytes of the peer's buffer, usable together with the
-	// local buffer near until Unmap.
-	Map(peer int, key []byte, n int, near Buffer) (Buffer, error)
-	Unmap(peer int, key []byte)
+	// local buffer near until the Mapping's Unmap.
+	Map(peer int, key []byte, n int, near Buffer) (Buffer, Mapping, error)
 }
+
+// Mapping keeps a peer's buffer addressable. Its user calls Unmap once.
+type Mapping interface{ Unmap() }
+
+// SameProcess is the Mapping of memory that needs none.
+type SameProcess struct{}
+
+// Unmap does nothing.
+func (SameProcess) Unmap() {}
 
 // HostMapper is the Mapper of host memory.
 type HostMapper interface {

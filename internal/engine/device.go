@@ -216,8 +216,9 @@ func (t *rendezvous) farSide(mapper contract.Mapper, near contract.Buffer) (far 
 		copy(pinned, t.remoteKey)
 		return contract.Host(pinned), func() { near.Space.Unstage(pinned) }, err
 	}
-	if far, err = mapper.Map(t.peer.rank, t.remoteKey, t.offset+t.len, near); err != nil {
+	far, mapping, err := mapper.Map(t.peer.rank, t.remoteKey, t.offset+t.len, near)
+	if err != nil {
 		return far, func() {}, err
 	}
-	return far.Slice(t.offset, far.Len), func() { mapper.Unmap(t.peer.rank, t.remoteKey) }, nil
+	return far.Slice(t.offset, far.Len), mapping.Unmap, nil
 }

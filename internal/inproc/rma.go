@@ -44,7 +44,7 @@ func (*Network) Divide(_ int, _ []byte, dst contract.Buffer, idle bool) int {
 
 // Get implements contract.RMA.
 func (n *Network) Get(peer int, key []byte, offset int, dst contract.Buffer) error {
-	src, err := n.Map(peer, key, offset+dst.Len, dst)
+	src, _, err := n.Map(peer, key, offset+dst.Len, dst)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (n *Network) Get(peer int, key []byte, offset int, dst contract.Buffer) err
 
 // Put implements contract.RMA.
 func (n *Network) Put(peer int, key []byte, offset int, src contract.Buffer) error {
-	dst, err := n.Map(peer, key, offset+src.Len, src)
+	dst, _, err := n.Map(peer, key, offset+src.Len, src)
 	if err != nil {
 		return err
 	}
@@ -78,22 +78,19 @@ func (*Network) Site(key []byte) (uint64, bool) { return 0, key[8] == 1 }
 func (n *Network) Mappable(buf []byte) bool { return n.holds(contract.Host(buf)) }
 
 // Map implements contract.Mapper.
-func (n *Network) Map(_ int, key []byte, length int, _ contract.Buffer) (contract.Buffer, error) {
+func (n *Network) Map(_ int, key []byte, length int, _ contract.Buffer) (contract.Buffer, contract.Mapping, error) {
 	n.registered.Lock()
 	defer n.registered.Unlock()
 	buf, ok := n.registered.buffers[binary.LittleEndian.Uint64(key)]
 	if !ok || length > buf.Len {
-		return contract.Buffer{}, contract.ErrRefused
+		return contract.Buffer{}, nil, contract.ErrRefused
 	}
-	return buf.Slice(0, length), nil
+	return buf.Slice(0, length), contract.SameProcess{}, nil
 }
-
-// Unmap implements contract.Mapper.
-func (*Network) Unmap(int, []byte) {}
 
 // Attach implements contract.Sharer.
 func (n *Network) Attach(peer int, key []byte, length int) ([]byte, contract.Attachment, error) {
-	buf, err := n.Map(peer, key, length, contract.Buffer{})
+	buf, _, err := n.Map(peer, key, length, contract.Buffer{})
 	return buf.Bytes(), collected{}, err
 }
 

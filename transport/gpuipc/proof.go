@@ -91,10 +91,10 @@ func (m *RMA) prove(peer int, b block, c *gpu.Context) (verdict, err error) {
 	if !ok {
 		return nil, errNoProof(peer)
 	}
-	base, err := m.mappings.acquire(peer, &witness, c)
+	base, mapping, err := m.mappings.acquire(peer, &witness, c)
 	if err == nil {
 		err = c.Sign(base + witness.offset)
-		m.mappings.release(source{peer, witness.block})
+		mapping.Unmap()
 	}
 	switch answer := string(m.ask(peer, noteSigned, b)); {
 	case err != nil:

@@ -51,6 +51,7 @@ func (s source) overlaps(other source) bool {
 }
 
 type mapping struct {
+	cache  *receiveCache
 	from   source
 	views  []view
 	users  int
@@ -73,12 +74,12 @@ func (m *mapping) in(context *gpu.Context) (base uint64, ok bool) {
 }
 
 // acquire returns where k's allocation starts in the context. Unless it fails, the
-// mapping is in use until release.
-func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, error) {
+// mapping is in use until its Unmap.
+func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, *mapping, error) {
 	c.mu.Lock()
 	if c.closed {
 		c.mu.Unlock()
-		return 0, errClosed
+		return 0, nil, errClosed
 	}
 	if c.open == nil {
 		c.changed.L = &c.mu
@@ -94,7 +95,7 @@ func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, 
 	if base, ok := m.in(context); ok {
 		c.stats.Hits++
 		c.mu.Unlock()
-		return base, nil
+		return base, m, nil
 	}
 	c.stats.Misses++
 	if c.openers[peer] == nil {
@@ -102,7 +103,8 @@ func (c *receiveCache) acquire(peer int, k *key, context *gpu.Context) (uint64, 
 	}
 	o := c.openers[peer]
 	c.mu.Unlock()
-	return c.openView(o, m, k.handle, context)
+	base, err := c.openView(o, m, k.handle, context)
+	return base, m, err
 }
 
 // openView is the rest of acquire, for a mapping that has no view in the context yet.
@@ -142,7 +144,7 @@ func (c *receiveCache) admit(from source) *mapping {
 	if m == nil {
 		// Whatever the peer had at these addresses, it has freed.
 		c.dropAll(from.overlaps)
-		m = &mapping{from: from}
+		m = &mapping{cache: c, from: from}
 		c.open[from] = m
 	}
 	if c.capacity == 0 {
@@ -158,14 +160,12 @@ func (c *receiveCache) admit(from source) *mapping {
 	return m
 }
 
-func (c *receiveCache) release(from source) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	m := c.open[from]
-	if m != nil && m.users > 0 {
-		m.users--
-		c.closeIfIdle(m)
-	}
+// Unmap implements contract.Mapping. A mapping is closed only after the work that has been queued.
+func (m *mapping) Unmap() {
+	m.cache.mu.Lock()
+	defer m.cache.mu.Unlock()
+	m.users--
+	m.cache.closeIfIdle(m)
 }
 
 func (c *receiveCache) closeIfIdle(m *mapping) {

@@ -98,7 +98,8 @@ func (p *peer) expectFull(b contract.Buffer, of byte) {
 
 func TestEvictionSparesAMappingInUse(t *testing.T) {
 	p := startPeer(t, "1")
-	held := must(p.Map(1, p.keys[0], size, p.near))
+	held, mapping, err := p.Map(1, p.keys[0], size, p.near)
+	must(0, err)
 	for _, i := range []byte{1, 2, 2} {
 		must(0, p.Get(1, p.keys[i], 0, p.near))
 		p.expectFull(p.near, i)
@@ -107,7 +108,7 @@ func TestEvictionSparesAMappingInUse(t *testing.T) {
 		t.Errorf("the receive cache reports %+v", got)
 	}
 	p.expectFull(held, 0)
-	p.Unmap(1, p.keys[0])
+	mapping.Unmap()
 	p.expectOpen(1)
 	must(0, p.Close())
 	if _, err := gpu.AllocationOf(held); err == nil {
@@ -117,14 +118,15 @@ func TestEvictionSparesAMappingInUse(t *testing.T) {
 
 func TestRecallIsAnsweredOnceTheMappingIsClosed(t *testing.T) {
 	p := startPeer(t, "on")
-	held := must(p.Map(1, p.keys[1], size, p.near))
+	held, mapping, err := p.Map(1, p.keys[1], size, p.near)
+	must(0, err)
 	k, _ := parseKey(p.keys[1])
 	go p.Noted(1, k.block.append([]byte{noteRecall}))
 	p.expectFull(held, 1)
 	if len(p.sent) > 0 {
 		t.Error("the recall was answered while the mapping was in use")
 	}
-	p.Unmap(1, p.keys[1])
+	mapping.Unmap()
 	if answer := <-p.sent; !bytes.Equal(answer, k.block.append([]byte{noteReturned})) {
 		t.Errorf("the answer is %x", answer)
 	}

@@ -141,11 +141,11 @@ func (m *RMA) copy(peer int, key []byte, offset int, near contract.Buffer, put b
 	if offset < 0 {
 		return errBadKey
 	}
-	far, err := m.Map(peer, key, offset+near.Len, near)
+	far, mapping, err := m.Map(peer, key, offset+near.Len, near)
 	if err != nil {
 		return err
 	}
-	defer m.Unmap(peer, key)
+	defer mapping.Unmap()
 	dst, src := near, far.Slice(offset, far.Len)
 	if put {
 		dst, src = src, dst
@@ -171,48 +171,41 @@ func (m *RMA) SameQueue(text []byte, buf contract.Buffer) bool {
 var errBadKey = fault.New(contract.ErrRefused, "the peer's key does not name that much device memory")
 
 // Map returns the first n bytes of the peer's buffer, on the stream of near.
-func (m *RMA) Map(peer int, text []byte, n int, near contract.Buffer) (contract.Buffer, error) {
+func (m *RMA) Map(peer int, text []byte, n int, near contract.Buffer) (contract.Buffer, contract.Mapping, error) {
 	k, ok := parseKey(text)
 	q := gpu.StreamOf(near)
 	switch {
 	case q == nil:
-		return contract.Buffer{}, contract.ErrRefused
+		return contract.Buffer{}, nil, contract.ErrRefused
 	case !ok || n < 0 || uint64(n) > k.size-k.offset:
-		return contract.Buffer{}, errBadKey
+		return contract.Buffer{}, nil, errBadKey
 	}
-	base, err := m.locate(peer, &k, q.Context())
+	base, mapping, err := m.locate(peer, &k, q.Context())
 	if err != nil {
-		return contract.Buffer{}, m.refuse(q.Context(), err)
+		return contract.Buffer{}, nil, m.refuse(q.Context(), err)
 	}
-	return contract.Buffer{Len: n, Space: q, Addr: base + k.offset}, nil
+	return contract.Buffer{Len: n, Space: q, Addr: base + k.offset}, mapping, nil
 }
 
 // locate returns where a key's block starts in c.
-func (m *RMA) locate(peer int, k *key, c *gpu.Context) (uint64, error) {
+func (m *RMA) locate(peer int, k *key, c *gpu.Context) (uint64, contract.Mapping, error) {
 	switch {
 	case !m.settings.ipc:
-		return 0, errTurnedOff
+		return 0, nil, errTurnedOff
 	case m.inProcess && k.id == uint64(c.Handle()):
-		return k.base, nil
+		return k.base, contract.SameProcess{}, nil
 	case k.process == process(): // no driver opens a process's own handle
 		owner, err := gpu.Locate(k.base)
 		if err != nil {
-			return 0, fmt.Errorf("%w: %w", contract.ErrRefused, err)
+			return 0, nil, fmt.Errorf("%w: %w", contract.ErrRefused, err)
 		}
-		return k.base, c.Reach(owner)
+		return k.base, contract.SameProcess{}, c.Reach(owner)
 	case k.site != m.siteOf(c):
 		if err := m.trust(peer, k, c); err != nil {
-			return 0, err
+			return 0, nil, err
 		}
 	}
 	return m.mappings.acquire(peer, k, c)
-}
-
-// Unmap undoes one Map that succeeded. A mapping is closed only after the work that has been queued.
-func (m *RMA) Unmap(peer int, text []byte) {
-	if k, ok := parseKey(text); ok && k.process != process() {
-		m.mappings.release(source{peer, k.block})
-	}
 }
 
 // Forget closes what is mapped of a peer that has gone, and stops waiting for it.

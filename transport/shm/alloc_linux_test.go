@@ -167,7 +167,7 @@ func TestAPeerDropsItsViewOfFreedMemoryAlone(t *testing.T) {
 	freed, idle, held := alloc(t, links[1], 4*granule), alloc(t, links[2], granule), alloc(t, links[1], 2*granule)
 	get(1, freed)
 	get(2, idle)
-	if _, err := links[0].Map(1, keyOf(links[1], held), 1, contract.Buffer{}); err != nil {
+	if _, _, err := links[0].Map(1, keyOf(links[1], held), 1, contract.Buffer{}); err != nil {
 		t.Fatal(err)
 	}
 	free(t, links[1], freed)
@@ -227,13 +227,13 @@ func TestViewsAreBoundedButNeverPulledAway(t *testing.T) {
 		users.Go(func() {
 			for turn := range keys {
 				i := turn % among
-				view, err := links[0].Map(1, keys[i], 1, contract.Buffer{})
+				view, mapping, err := links[0].Map(1, keys[i], 1, contract.Buffer{})
 				runtime.Gosched()
 				if err != nil || view.Bytes()[0] != byte(i) {
 					t.Errorf("allocation %d: %v", i, err)
 					return
 				}
-				links[0].Unmap(1, keys[i])
+				mapping.Unmap()
 			}
 		})
 	}
@@ -269,9 +269,10 @@ func BenchmarkMapAndUnmap(b *testing.B) {
 	links := open(b, 2)
 	key := keyOf(links[1], alloc(b, links[1], 1<<20))
 	for b.Loop() {
-		if _, err := links[0].Map(1, key, 1, contract.Buffer{}); err != nil {
+		_, mapping, err := links[0].Map(1, key, 1, contract.Buffer{})
+		if err != nil {
 			b.Fatal(err)
 		}
-		links[0].Unmap(1, key)
+		mapping.Unmap()
 	}
 }

@@ -27,11 +27,11 @@ func FuzzKeys(f *testing.F) {
 			if err := links[0].Get(1, key, 0, contract.Host(got)); err == nil && !bytes.Equal(got, zeroes) {
 				t.Errorf("the key %x has not filled %d bytes", key, n)
 			}
-			if buf, err := links[0].Map(1, key, int(n), contract.Buffer{}); err == nil {
+			if buf, mapping, err := links[0].Map(1, key, int(n), contract.Buffer{}); err == nil {
 				if !bytes.Equal(buf.Bytes(), zeroes) {
 					t.Errorf("the key %x gives %d bytes, want %d zeroes", key, buf.Len, n)
 				}
-				links[0].Unmap(1, key)
+				mapping.Unmap()
 			}
 		}
 		for _, v := range links[0].views.heaps[1].views {

@@ -93,11 +93,11 @@ func (l *Link) Put(rank int, key []byte, offset int, src contract.Buffer) error 
 }
 
 func (l *Link) copyMapped(rank int, key []byte, offset int, local contract.Buffer, put bool) error {
-	memory, err := l.view(rank, key)
+	memory, v, err := l.view(rank, key)
 	if err != nil {
 		return err
 	}
-	defer l.Unmap(rank, key)
+	defer v.Unmap()
 	remote := contract.Host(memory)
 	if shape := key[allocKey:]; len(shape) > 0 {
 		var axes [contract.MaxAxes]contract.Axis
@@ -132,36 +132,32 @@ func (l *Link) Mappable(buf []byte) bool {
 }
 
 // Map implements contract.Mapper.
-func (l *Link) Map(rank int, key []byte, n int, _ contract.Buffer) (contract.Buffer, error) {
+func (l *Link) Map(rank int, key []byte, n int, _ contract.Buffer) (contract.Buffer, contract.Mapping, error) {
 	if len(key) != allocKey {
-		return contract.Buffer{}, contract.ErrRefused
+		return contract.Buffer{}, nil, contract.ErrRefused
 	}
-	memory, err := l.view(rank, key)
+	memory, v, err := l.view(rank, key)
 	if err != nil {
-		return contract.Buffer{}, err
+		return contract.Buffer{}, nil, err
 	}
 	if n > len(memory) {
-		l.Unmap(rank, key)
-		return contract.Buffer{}, errOutsideHeap
+		v.Unmap()
+		return contract.Buffer{}, nil, errOutsideHeap
 	}
-	return contract.Host(memory[:n]), nil
+	return contract.Host(memory[:n]), v, nil
 }
 
-// view returns a peer's memory from where a key points to the end of that allocation, until Unmap.
-func (l *Link) view(rank int, key []byte) ([]byte, error) {
+// view returns a peer's memory from where a key points to the end of that allocation, until the view's Unmap.
+func (l *Link) view(rank int, key []byte) (memory []byte, v *view, err error) {
 	at, err := parseHeapRef(key)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	memory, err := l.withRoom(func() ([]byte, error) { return l.views.acquire(int(l.index[rank]), at.allocation) })
-	if err != nil {
-		return nil, err
-	}
-	return memory[at.offset-at.allocation.lo:], nil
-}
-
-// Unmap implements contract.Mapper.
-func (l *Link) Unmap(rank int, key []byte) {
-	at, _ := parseHeapRef(key)
-	l.views.release(int(l.index[rank]), at.allocation)
+	memory, err = l.withRoom(func() (memory []byte, err error) {
+		if v, err = l.views.acquire(int(l.index[rank]), at.allocation); err == nil {
+			memory = v.memory[at.offset-v.granules.lo : at.allocation.hi-v.granules.lo]
+		}
+		return memory, err
+	})
+	return memory, v, err
 }

@@ -15,10 +15,11 @@ type attachment struct {
 
 // Attach implements contract.Sharer. It is not called during Close.
 func (l *Link) Attach(rank int, key []byte, n int) ([]byte, contract.Attachment, error) {
-	if _, err := l.Map(rank, key, n, contract.Buffer{}); err != nil { // which checks the key against the file
+	_, mapping, err := l.Map(rank, key, n, contract.Buffer{}) // which checks the key against the file
+	if err != nil {
 		return nil, nil, err
 	}
-	l.Unmap(rank, key)
+	mapping.Unmap()
 	at, _ := parseHeapRef(key)
 	a := &attachment{heap: &l.heap}
 	memory, err := l.withRoom(func() ([]byte, error) { return a.open(l.views.heaps[l.index[rank]].fd, at.allocation) })

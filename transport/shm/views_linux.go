@@ -30,10 +30,11 @@ type heapViews struct {
 	mu    sync.Mutex
 	fd    int    // -1 once the link has closed
 	size  uint64 // of the file, at the last look
-	views []view
+	views []*view
 }
 
 type view struct {
+	heap     *heapViews
 	granules span
 	memory   []byte
 	users    int
@@ -70,22 +71,20 @@ func (vs *views) close() {
 	vs.count.Store(0)
 }
 
-// acquire maps the allocation that has a part of a heap, and returns its memory until release.
-func (vs *views) acquire(owner int, part span) ([]byte, error) {
-	memory, added, err := vs.use(&vs.heaps[owner], part)
+// acquire maps the allocation that has a part of a heap, until the Unmap of the view.
+func (vs *views) acquire(owner int, part span) (*view, error) {
+	v, added, err := vs.use(&vs.heaps[owner], part)
 	if added && (vs.count.Load() > mostViews || uint64(vs.bytes.Load()) > budget.Soft(unix.RLIMIT_AS)/viewsShare) {
 		vs.evictIdle()
 	}
-	return memory, err
+	return v, err
 }
 
-func (vs *views) release(owner int, part span) {
-	h := &vs.heaps[owner]
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if v := h.find(part); v != nil {
-		v.users--
-	}
+// Unmap implements contract.Mapping.
+func (v *view) Unmap() {
+	v.heap.mu.Lock()
+	defer v.heap.mu.Unlock()
+	v.users--
 }
 
 func granulesAround(part span) span {
@@ -94,16 +93,16 @@ func granulesAround(part span) span {
 
 func (h *heapViews) find(part span) *view {
 	granules := granulesAround(part)
-	for i := range h.views {
-		if h.views[i].granules == granules {
-			return &h.views[i]
+	for _, v := range h.views {
+		if v.granules == granules {
+			return v
 		}
 	}
 	return nil
 }
 
 // use adds a user to the view of a part, and says whether that view is new.
-func (vs *views) use(h *heapViews, part span) (memory []byte, added bool, err error) {
+func (vs *views) use(h *heapViews, part span) (v *view, added bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.fd < 0 {
@@ -117,7 +116,7 @@ func (vs *views) use(h *heapViews, part span) (memory []byte, added bool, err er
 	if part.hi > h.size {
 		return nil, false, errOutsideHeap
 	}
-	v := h.find(part)
+	v = h.find(part)
 	added = v == nil
 	if added {
 		granules := granulesAround(part)
@@ -128,24 +127,24 @@ func (vs *views) use(h *heapViews, part span) (memory []byte, added bool, err er
 		vs.count.Add(1)
 		vs.bytes.Add(int64(len(memory)))
 		vs.sweepLater()
-		h.views = append(h.views, view{granules: granules, memory: memory})
-		v = &h.views[len(h.views)-1]
+		v = &view{heap: h, granules: granules, memory: memory}
+		h.views = append(h.views, v)
 	}
 	v.users++
 	v.frees, v.recent = h.frees.Load(), true
-	return v.memory[part.lo-v.granules.lo:][:part.len()], added, nil
+	return v, added, nil
 }
 
-func (vs *views) evictIdle() { vs.evict(func(*heapViews, *view) bool { return true }) }
+func (vs *views) evictIdle() { vs.evict(func(*view) bool { return true }) }
 
 // evict unmaps the chosen ones of the views that are not in use.
-func (vs *views) evict(chosen func(*heapViews, *view) bool) {
+func (vs *views) evict(chosen func(*view) bool) {
 	for i := range vs.heaps {
 		h := &vs.heaps[i]
 		h.mu.Lock()
 		kept := h.views[:0]
 		for _, v := range h.views {
-			if v.users > 0 || !chosen(h, &v) {
+			if v.users > 0 || !chosen(v) {
 				v.recent = false
 				kept = append(kept, v)
 				continue
@@ -161,7 +160,7 @@ func (vs *views) evict(chosen func(*heapViews, *view) bool) {
 
 // sweep gives back the addresses and page tables of what may have been freed. The pages went at once.
 func (vs *views) sweep() {
-	vs.evict(func(h *heapViews, v *view) bool { return !v.recent && v.frees != h.frees.Load() })
+	vs.evict(func(v *view) bool { return !v.recent && v.frees != v.heap.frees.Load() })
 }
 
 func (vs *views) sweepLater() {

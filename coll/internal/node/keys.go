@@ -31,14 +31,11 @@ type registration struct {
 
 	posts      [][]byte // of all members
 	workers    []int
-	mappings   []mapping
-	mappedKeys []byte // they are copied, since a post is gone two barriers later
+	mappings   []contract.Mapping
 	dsts, srcs []contract.Buffer
 	batch      contract.Batch
 	sites      []uint64
 }
-
-type mapping struct{ world, keyEnd int }
 
 // Register returns this member's post, until Deregister. It reports false if a buffer cannot be registered.
 func (g *Group) Register(call *collective.Call, mapper contract.Mapper) ([]byte, bool) {
@@ -145,22 +142,20 @@ func (g *Group) mapRemote(call *collective.Call, r remote, own contract.Buffer) 
 	case r.lo == r.hi:
 		return contract.Buffer{}, nil
 	}
-	mapped, err := g.mapper.Map(g.worlds[r.member], r.key, r.hi, *call.First())
+	mapped, mapping, err := g.mapper.Map(g.worlds[r.member], r.key, r.hi, *call.First())
 	if err != nil {
 		return contract.Buffer{}, g.blame(r.member, err)
 	}
-	g.mappedKeys = append(g.mappedKeys, r.key...)
-	g.mappings = append(g.mappings, mapping{g.worlds[r.member], len(g.mappedKeys)})
+	g.mappings = append(g.mappings, mapping)
 	return mapped.Slice(r.lo, r.hi), nil
 }
 
 func (g *Group) unmapAll() {
-	start := 0
 	for _, m := range g.mappings {
-		g.mapper.Unmap(m.world, g.mappedKeys[start:m.keyEnd])
-		start = m.keyEnd
+		m.Unmap()
 	}
-	g.mappings, g.mappedKeys = g.mappings[:0], g.mappedKeys[:0]
+	clear(g.mappings)
+	g.mappings = g.mappings[:0]
 	g.forgetWork()
 }
 
