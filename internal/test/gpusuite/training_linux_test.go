@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/gorun/gorun/comm"
 	"github.com/gorun/gorun/device"
+	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fabric"
+	"github.com/gorun/gorun/internal/test/fakehip"
+	"github.com/gorun/gorun/internal/testjob"
 )
 
 // gradient is an allreduce in place, of the numbers of each rank.
@@ -143,4 +148,43 @@ func giveUpTheSecond(r *rank, x device.Slice[float32]) {
 	r.barrier()
 	ok(c.Close())
 	r.assert(first == nil || second(first.Wait(r.ctx)) != nil, "the first has succeeded")
+}
+
+// balkingMapper refuses one mapping.
+type balkingMapper struct {
+	contract.DeviceMapper
+	before int // how many it makes first
+}
+
+func (m *balkingMapper) Map(peer int, key []byte, n int, near contract.Buffer) (contract.Buffer, contract.Mapping, error) {
+	if m.before--; m.before == -1 {
+		return contract.Buffer{}, nil, contract.ErrRefused
+	}
+	return m.DeviceMapper.Map(peer, key, n, near)
+}
+
+// The calls are in place, so one that ran twice would have a wrong sum.
+func TestARefusalAmongFusedCallsOnTheStandIn(t *testing.T) {
+	const count, inSecondBatch = 70, 50
+	fakehip.Use(t, fakehip.Machine{})
+	balk := func(ranks []*fabric.Fabric) {
+		ranks[0].Resources.Device = &balkingMapper{ranks[0].Resources.Device, inSecondBatch}
+	}
+	testjob.RunAltered(t, fabric.Plan{HostOf: make([]int, 2)}, balk, func(ctx context.Context, c *comm.Comm) error {
+		r := newRank(ctx, c, plan{Together: true})
+		q, all := r.streams[1], put(r, slices.Repeat([]float32{1}, count))
+		r.barrier()
+		release := r.stall(q)
+		var requests []*comm.Request
+		for i, x := 0, all.dev.On(q); i < count; i, x = i+1, x.On(r.streams[2]) {
+			requests = append(requests, comm.IallreduceDevice(ctx, c, x.Slice(i, i+1), x.Slice(i, i+1), comm.Sum))
+		}
+		release()
+		r.ok(comm.WaitAll(ctx, requests...))
+		all.holds(slices.Repeat([]float32{2}, count))
+		stats := c.DeviceStats()
+		r.assert(stats.Direct == count && stats.Fused == count-2, "%v", stats)
+		r.close()
+		return nil
+	})
 }
