@@ -124,8 +124,8 @@ const (
 	pauseEvery = 8
 	clockEvery = 64
 
-	// barrierSpins is how often a barrier looks for its members before it calls Await: for a few
-	// microseconds.
+	// barrierSpins is how often a barrier looks for its members before it calls Await: for about
+	// as long as the first ranks of two hosts take to talk.
 	barrierSpins = 2048
 
 	// barrierYields takes the place of barrierSpins for a rank that shares its core. A barrier needs

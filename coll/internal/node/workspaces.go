@@ -103,7 +103,7 @@ func (s *Workspaces) newGroup(c *engine.Context, ranks []int, self int, caching 
 		g = &Group{workspaces: s, worlds: make([]int, n), members: make([]member, n), slots: [2][][]byte{slots[:n], slots[n:]}}
 		g.flags, g.levels = [2][]*atomic.Uint64{flags[:n], flags[n:]}, make([]*atomic.Uint32, 0, n-1)
 	}
-	g.barrier = barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins() / n}
+	g.barrier = barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins()}
 	g.Caching, g.context, g.ranks, g.self, g.unseen, g.err, g.swapped = caching, c, ranks, self, n, nil, false
 	for i, rank := range ranks {
 		g.worlds[i], g.members[i] = c.Group().World(rank), member{workspace: -1}
