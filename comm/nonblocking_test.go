@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gorun/gorun/comm"
@@ -70,6 +71,26 @@ func TestOutstandingCollectivesAdvanceByThemselves(t *testing.T) {
 		}
 		equal(short[0]+long[4999], 6)
 		return second(last.Wait(ctx))
+	})
+}
+
+func TestAnOutstandingCollectiveServesTheOthersThoughNothingWaitsForIt(t *testing.T) {
+	var finished [5]atomic.Pointer[chan struct{}]
+	settings.Everywhere(t, len(finished), func(ctx context.Context, c *comm.Comm) error {
+		own, sum := make(chan struct{}), slices.Repeat([]int{1}, 20)
+		finished[c.Rank()].Store(&own)
+		ok(comm.Barrier(ctx, c))
+		r := comm.Iallreduce(ctx, c, sum, sum, comm.Sum)
+		if last := c.Size() - 1; c.Rank() < last {
+			select {
+			case <-*finished[last].Load():
+			case <-ctx.Done():
+			}
+		}
+		must(r.Wait(ctx))
+		close(own)
+		equal(sum[19], c.Size())
+		return nil
 	})
 }
 
