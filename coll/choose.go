@@ -86,6 +86,7 @@ func (f *facts) fits(room int) bool { return f.size <= room && (!f.vector || f.t
 type placement struct {
 	ranks, hosts int
 	fewest       int  // ranks on a host
+	even         bool // as in Layout
 	buffer, pair int  // the lengths of those of a single host's workspaces, or 0
 	devices      bool // the ranks of a host may reach each other's device memory
 }
@@ -148,10 +149,13 @@ func (p *placement) room(t *Table, pattern collective.Name) int {
 	return max(room/p.ranks-postOverhead, 0)
 }
 
+// relaysInLanes is false where a few ranks would have to carry the blocks of many.
+func (p *placement) relaysInLanes() bool { return p.hosts > 1 && p.even }
+
 // direct returns the most peers for which relaying saves too little. Between few hosts that takes few rounds.
 func (p *placement) direct(t *Table) int {
 	const manyRounds = 4
-	if p.hosts == 1 {
+	if !p.relaysInLanes() {
 		return t.Direct
 	}
 	return t.Direct * min(bits.Len(uint(p.hosts-1)), manyRounds) / manyRounds

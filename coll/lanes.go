@@ -48,7 +48,7 @@ func (s *scope) shareOnHost(ctx context.Context, of *collective.Call, root, lane
 // relay takes short blocks to the lane of their receivers, along that to their host, and on to
 // those that are in no lane. So only one leg uses the network.
 func (s *scope) relay(ctx context.Context, call *collective.Call) error {
-	if s.lane == nil || call.Pattern == collective.Allgather {
+	if !s.placement.relaysInLanes() || call.Pattern == collective.Allgather {
 		return s.Relay(ctx, call, p2p.Leg{Within: &s.Group, Next: func(rank int) int { return rank }})
 	}
 	layout, host := s.group.layout, s.group.host

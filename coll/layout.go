@@ -1,6 +1,10 @@
 package coll
 
-import "github.com/gorun/gorun/internal/engine"
+import (
+	"slices"
+
+	"github.com/gorun/gorun/internal/engine"
+)
 
 // Layout says how the ranks of a communicator lie on hosts, as one of them sees it. It never changes.
 type Layout struct {
@@ -9,6 +13,7 @@ type Layout struct {
 	hostOf []int   // an index of hosts
 	place  []int   // an index of the rank's host
 	fewest int     // ranks on a host
+	even   bool    // no host has over twice as many
 	lane   []int   // the rank that has this one's place on each host, or nil if some host has none
 }
 
@@ -31,6 +36,7 @@ func NewLayout(g *engine.Group, r *Resources) *Layout {
 	for _, ranks := range l.hosts {
 		l.fewest = min(l.fewest, len(ranks))
 	}
+	l.even = !slices.ContainsFunc(l.hosts, func(ranks []int) bool { return len(ranks) > 2*l.fewest })
 	if place := l.place[g.Rank()]; place < l.fewest {
 		for _, ranks := range l.hosts {
 			l.lane = append(l.lane, ranks[place])

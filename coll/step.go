@@ -35,7 +35,7 @@ type scope struct {
 func (s *scope) init(g *Group, ranks []int, self, hosts int) {
 	s.Group, s.group = p2p.Group{Context: g.context, Ranks: ranks, Self: self, Seq: &g.seq}, g
 	s.posts = make([][]byte, len(ranks))
-	s.placement = placement{ranks: len(ranks), hosts: hosts, fewest: g.layout.fewest, devices: g.Device != nil}
+	s.placement = placement{ranks: len(ranks), hosts: hosts, fewest: g.layout.fewest, even: g.layout.even, devices: g.Device != nil}
 }
 
 func (s *scope) close() {

@@ -27,6 +27,19 @@ func TestCostsGrowNoFasterThanTheyMust(t *testing.T) {
 	}
 }
 
+func TestShortBlocksLeaveAHostOnlyAlongTheLanes(t *testing.T) {
+	const hosts, perHost = 8, 16
+	const peers, sizes = 5, 2 // at distances of ±1, ±2 and 4 hosts; of fragments
+	alltoall := slices.IndexFunc(rows, func(r row) bool { return strings.HasPrefix(r.name, "Alltoall") })
+	costs, err := count(t.Context(), hosts, perHost, rows[alltoall:][:1])
+	if err != nil {
+		t.Fatal(err)
+	}
+	if most := slices.Max(costs[0].queuePairs); most < peers || most > peers*sizes {
+		t.Errorf("a rank wants %d queue pairs; want one or two for each of %d peers", most, peers)
+	}
+}
+
 func TestQueuePairsFitTheCard(t *testing.T) {
 	const hosts, perHost = 3, 4
 	costs, err := count(t.Context(), hosts, perHost, []row{everyPair})
