@@ -67,10 +67,12 @@ func TestAllreduceFuncDisagreement(t *testing.T) {
 	})
 }
 
-func TestAllreduceFuncThatPanicsFailsTheCommunicator(t *testing.T) {
+func TestAllreduceFuncThatPanicsFailsOnlyItsCommunicator(t *testing.T) {
+	const n = 50_000
 	settings.Everywhere(t, 3, func(ctx context.Context, world *comm.Comm) error {
-		for _, buf := range [][]int32{make([]int32, 50_000), must(comm.Alloc[int32](world, 50_000))} {
-			if c := must(world.Dup(ctx)); c.Rank() != 1 {
+		for _, buf := range [][]int32{make([]int32, n), must(comm.Alloc[int32](world, n))} {
+			c := must(world.Dup(ctx))
+			if c.Rank() != 1 {
 				blames(comm.AllreduceFunc(ctx, c, buf, buf, func(a, _ int32) int32 { return a }), 1)
 			} else {
 				func() {
@@ -78,8 +80,15 @@ func TestAllreduceFuncThatPanicsFailsTheCommunicator(t *testing.T) {
 					ok(comm.AllreduceFunc(ctx, c, buf, buf, func(int32, int32) int32 { panic("in f") }))
 				}()
 			}
+			ok(comm.Barrier(ctx, world)) // the others have not waited for rank 1 to close c
+			ok(c.Close())
+
+			next, sum := must(world.Dup(ctx)), slices.Repeat([]int32{1}, n) // it takes over c's memory
+			ok(comm.Allreduce(ctx, next, sum, sum, comm.Sum))
+			same("a later sum", sum, slices.Repeat([]int32{3}, n))
+			ok(next.Close())
 		}
-		return comm.Barrier(ctx, world) // the others have not waited for rank 1 to leave
+		return nil
 	})
 }
 

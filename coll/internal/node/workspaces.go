@@ -100,11 +100,13 @@ func (s *Workspaces) newGroup(c *engine.Context, ranks []int, self int, caching 
 	s.vacated = nil
 	if g == nil || len(g.members) != n {
 		flags, slots := make([]*atomic.Uint64, 2*n), make([][]byte, 2*n)
-		g = &Group{workspaces: s, worlds: make([]int, n), members: make([]member, n), slots: [2][][]byte{slots[:n], slots[n:]}}
+		g = &Group{worlds: make([]int, n), members: make([]member, n), slots: [2][][]byte{slots[:n], slots[n:]}}
 		g.flags, g.levels = [2][]*atomic.Uint64{flags[:n], flags[n:]}, make([]*atomic.Uint32, 0, n-1)
 	}
-	g.barrier = barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins()}
-	g.Caching, g.context, g.ranks, g.self, g.unseen, g.err, g.swapped = caching, c, ranks, self, n, nil, false
+	*g = Group{
+		barrier: barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins()}, Caching: caching,
+		workspaces: s, context: c, ranks: ranks, worlds: g.worlds, self: self, members: g.members, slots: g.slots, unseen: n,
+	}
 	for i, rank := range ranks {
 		g.worlds[i], g.members[i] = c.Group().World(rank), member{workspace: -1}
 		g.flags[0][i], g.flags[1][i] = &absent, &absent
