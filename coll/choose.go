@@ -152,7 +152,8 @@ func (p *placement) room(t *Table, pattern collective.Name) int {
 // relaysInLanes is false where a few ranks would have to carry the blocks of many.
 func (p *placement) relaysInLanes() bool { return p.hosts > 1 && p.even }
 
-// direct returns the most peers for which relaying saves too little. Between few hosts that takes few rounds.
+// direct returns the most peers to which short blocks are sent directly. A relay between few hosts takes
+// few rounds, and so pays for fewer peers.
 func (p *placement) direct(t *Table) int {
 	const manyRounds = 4
 	if !p.relaysInLanes() {

@@ -63,23 +63,23 @@ func (s *scope) reduceInLane(ctx context.Context, call *collective.Call, share c
 	if err := cmp.Or(outErr, inErr); err != nil {
 		return err
 	}
-	c := conveyor{share: share, out: out, in: in, segment: s.group.Table.DeviceSegment / 2} // nothing overlaps with the first and the last
-	if c.pinned, err = out.Stage(min(share.Len, pinnedPlaces*c.segment)); err != nil {
+	ring := stagingRing{share: share, out: out, in: in, segment: s.group.Table.DeviceSegment / 2} // nothing overlaps with the first and the last
+	if ring.pinned, err = out.Stage(min(share.Len, pinnedSlots*ring.segment)); err != nil {
 		return err
 	}
 	defer func() {
 		err = cmp.Or(err, out.Wait(), in.Wait())
-		releaseEvents(c.fetched)
-		releaseEvents(c.stored)
-		out.Unstage(c.pinned)
+		releaseEvents(ring.fetched)
+		releaseEvents(ring.stored)
+		out.Unstage(ring.pinned)
 	}()
 
 	root := p2p.Everyone
 	if call.Pattern == collective.Reduce {
 		root = s.group.layout.hostOf[call.Root]
 	}
-	for i := 0; i*c.segment < share.Len; i++ {
-		part, err := c.fetch(ctx, i)
+	for i := 0; i*ring.segment < share.Len; i++ {
+		part, err := ring.fetch(ctx, i)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (s *scope) reduceInLane(ctx context.Context, call *collective.Call, share c
 		if call.Average {
 			vec.Divide(call.Type.Kind(), part, len(s.Ranks))
 		}
-		if err := c.store(i); err != nil {
+		if err := ring.store(i); err != nil {
 			return err
 		}
 	}

@@ -92,14 +92,14 @@ func appendPost(record []byte, member, size int) []byte {
 type stage uint8
 
 const (
-	prepared stage = iota
-	meeting
-	merging // across hosts
-	handing
+	prepared stage = iota // the post is written
+	meeting               // the ranks of this host
+	merging               // the records of the hosts, among their first ranks
+	handing               // the merged record to the other ranks of this host
 )
 
-// open runs an opening, once the post has been written. Unless it is to wait, it reports false where it
-// would have to, and the next call carries on.
+// open runs an opening, once the post has been written. If wait is false it never blocks, and the
+// caller calls it again until it is over.
 func (s *scope) open(ctx context.Context, wait bool, call *collective.Call, a *attempt) (over bool, err error) {
 	if a.stage <= meeting {
 		if over, err = s.group.host.meet(ctx, wait, a); s.lane == nil || !over || err != nil {

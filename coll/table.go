@@ -45,7 +45,7 @@ type Table struct {
 	Batch int
 
 	// Relayed is the longest block that is relayed through other ranks to save messages, and
-	// Direct the most peers for which that saves too little, on one host or on many.
+	// Direct the most peers for which that saves too little. placement.direct lowers it for a few hosts.
 	Relayed, Direct int
 
 	// DeviceSegment is how much device memory passes through pinned memory at a time: long

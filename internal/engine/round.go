@@ -2,7 +2,7 @@ package engine
 
 import "context"
 
-// Round is the messages of an Exchange that nobody waits in: a Task tests it. It may be started again
+// Round is a non-blocking Exchange, which a Task polls as MPI_Testall would. It may be started again
 // once it is over.
 type Round struct {
 	e        *Engine

@@ -38,7 +38,6 @@ type barrier struct {
 
 	levels []*atomic.Uint32 // the SharedMemory's, of the other members
 
-	spins int    // looks at the flags before the engine takes over a wait
 	next  int    // the members before this one have been seen present
 	calm  uint64 // a value of Context.Trouble at which all was well
 	watch uint64 // the last value that was looked into
@@ -79,7 +78,7 @@ func (g *Group) Wait(ctx context.Context, seq uint64) error {
 	}
 }
 
-// Poll is Wait, but reports false where that would have to wait.
+// Poll is Wait without blocking. It reports whether the barrier has passed or failed.
 func (g *Group) Poll(ctx context.Context, seq uint64) (over bool, err error) {
 	passed, err := g.test(seq)
 	if !passed && err == nil && ctx.Err() != nil && g.withdraw() {
@@ -155,7 +154,7 @@ func (g *Group) TestSync() (passed bool, err error) {
 // spin reports whether the barrier has passed within a moment.
 func (g *Group) spin() bool {
 	yields := g.context.Engine().BarrierYields()
-	for spins := g.spins; g.firstMissing(0) < len(g.members); spins-- {
+	for spins := g.context.Engine().BarrierSpins(); g.firstMissing(0) < len(g.members); spins-- {
 		switch {
 		case spins <= -yields:
 			return false

@@ -104,7 +104,7 @@ func (s *Workspaces) newGroup(c *engine.Context, ranks []int, self int, caching 
 		g.flags, g.levels = [2][]*atomic.Uint64{flags[:n], flags[n:]}, make([]*atomic.Uint32, 0, n-1)
 	}
 	*g = Group{
-		barrier: barrier{flags: g.flags, levels: g.levels[:0], spins: c.Engine().BarrierSpins()}, Caching: caching,
+		barrier: barrier{flags: g.flags, levels: g.levels[:0]}, Caching: caching,
 		workspaces: s, context: c, ranks: ranks, worlds: g.worlds, self: self, members: g.members, slots: g.slots, unseen: n,
 	}
 	for i, rank := range ranks {

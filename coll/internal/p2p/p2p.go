@@ -96,7 +96,7 @@ func (g *Group) Exchange(ctx context.Context) error {
 	return err
 }
 
-// exchange reports false where it would have to wait, unless it is to. The next call then carries on.
+// exchange is Exchange. If wait is false it never blocks, and the caller calls it again until it is over.
 func (g *Group) exchange(ctx context.Context, wait bool) (over bool, err error) {
 	if len(g.sends)+len(g.receives) == 0 {
 		return true, nil

@@ -45,7 +45,7 @@ func (t tree) paired() bool { return t.node >= 0 && t.node < t.pairs }
 // combines this member's so far with that of earlier or later members, and may change either.
 // The result may lie in g's own memory, until g's next call.
 //
-// Unless it is to wait, it reports false where it would have to. The caller then calls it again, with the latest value.
+// If wait is false it never blocks. The caller calls it again until it is over, with merge's latest result as value.
 func (g *Group) Merge(ctx context.Context, wait bool, value []byte, merge func(ours, theirs []byte, earlier bool) []byte) (result []byte, over bool, err error) {
 	t := g.tree()
 	if !g.merging {
