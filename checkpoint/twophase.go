@@ -131,8 +131,7 @@ func resize(b []byte, n int) []byte { return slices.Grow(b[:0], n)[:n] }
 
 // headerPart returns what of the header belongs in the chunk.
 func (t *transfer) headerPart() []byte {
-	rest := t.header[min(t.chunk.offset, len(t.header)):]
-	return rest[:min(len(rest), len(t.chunk.bytes))]
+	return collective.Segment(t.header, t.chunk.offset, len(t.chunk.bytes))
 }
 
 func (t *transfer) sumChunk() {

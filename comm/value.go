@@ -118,7 +118,7 @@ func sole[T any](s []T) (v T) {
 
 // moveValues is any …Value collective. It returns nil unless this rank has received values.
 func moveValues[T any](ctx context.Context, c *Comm, name, pattern collective.Name, src []T, root int) (dst []T, err error) {
-	fromRoot := pattern == collective.Bcast || pattern == collective.Scatter
+	fromRoot := pattern.FromRoot()
 	sent, received := takeBuffer(), takeBuffer()
 	defer sent.release()
 	defer received.release()

@@ -60,10 +60,7 @@ func (e *Engine) detach(r *Request, call string, size int) *Handle {
 		e.collect(r)
 		return h
 	}
-	if r.needsProgress() {
-		r.mode |= expectant
-		e.expectant++
-	}
+	e.expect(r)
 	if r.mode&sending != 0 && r.entry.item != nil {
 		e.listen(r) // for the credit or the FIN that releases a held send
 	}

@@ -275,8 +275,7 @@ func (e *Engine) takeFragment(t *rendezvous, offset int, data []byte) {
 func (e *Engine) sendFIN(t *rendezvous, n int, err error) {
 	var text []byte
 	if err != nil {
-		t.err, text = err, []byte(err.Error())
-		text = text[:min(len(text), contract.MinBody)]
+		t.err, text = err, []byte(fault.Abridge(err.Error(), contract.MinBody))
 	}
 	t.settled += n
 	e.tell(t, kindFIN, 0, n, 0, text)

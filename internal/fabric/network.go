@@ -29,7 +29,7 @@ const (
 	mostPorts     = 32
 )
 
-func reason(err error) string { return err.Error()[:min(len(err.Error()), longestReason)] }
+func reason(err error) string { return fault.Abridge(err.Error(), longestReason) }
 
 // connectNetwork routes the ranks that have no shm card over verbs where both ends can, and
 // otherwise over TCP.

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -66,7 +67,7 @@ func (q *Stream) Launch(b *contract.Batch) error {
 
 // Convert implements contract.Space.
 func (q *Stream) Convert(kind elem.Kind, dst, src contract.Buffer) error {
-	if err := firstError(q.check(), q.reach(dst), q.reach(src)); err != nil || src.Len == 0 {
+	if err := cmp.Or(q.check(), q.reach(dst), q.reach(src)); err != nil || src.Len == 0 {
 		return err
 	}
 	r := &q.launcher
@@ -183,7 +184,7 @@ func (c *Context) reducer(v kernel.Variant) (driver.Function, error) {
 	}
 	f, err := c.driver.Function(module, kernel.Entry)
 	if err != nil {
-		return 0, firstError(err, c.driver.Unload(module))
+		return 0, cmp.Or(err, c.driver.Unload(module))
 	}
 	r.module = module
 	r.function.Store(uintptr(f))
@@ -196,7 +197,7 @@ func (rs *reducers) unload(d driver.Kernels) (err error) {
 			r := &rs[kind][op]
 			r.Lock()
 			if r.function.Swap(0) != 0 {
-				err = firstError(err, d.Unload(r.module))
+				err = cmp.Or(err, d.Unload(r.module))
 			}
 			r.Unlock()
 		}

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 
@@ -36,7 +37,7 @@ func BenchmarkCopy(b *testing.B) {
 			b.SetBytes(int64(2 * size))
 			b.ReportAllocs()
 			for b.Loop() {
-				if err := firstError(c.stream.Copy(dst, src), c.stream.Wait()); err != nil {
+				if err := cmp.Or(c.stream.Copy(dst, src), c.stream.Wait()); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -61,7 +62,7 @@ func BenchmarkReduce(b *testing.B) {
 				dsts, srcs = append(dsts, buffer(b, c, s.size)), append(srcs, buffer(b, c, s.size+s.skew).Slice(s.skew, s.size+s.skew))
 			}
 			run := func() {
-				if err := firstError(reduce(c.stream, s.kind, elem.Sum, dsts, srcs), c.stream.Wait()); err != nil {
+				if err := cmp.Or(reduce(c.stream, s.kind, elem.Sum, dsts, srcs), c.stream.Wait()); err != nil {
 					b.Fatal(err)
 				}
 			}

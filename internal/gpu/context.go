@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -56,9 +57,9 @@ func (c *Context) Remove() error {
 	if !c.device.backend.contexts.remove(c) {
 		return c.gone()
 	}
-	err := firstError(c.stream.Wait(), c.asides.close(), c.scratch.drain())
+	err := cmp.Or(c.stream.Wait(), c.asides.close(), c.scratch.drain())
 	c.removed.Store(true)
-	return firstError(err, c.stream.dropTable(), c.stages.drain(), c.reducers.unload(c.driver))
+	return cmp.Or(err, c.stream.dropTable(), c.stages.drain(), c.reducers.unload(c.driver))
 }
 
 // has reports whether b is memory of c.
@@ -69,15 +70,6 @@ func (c *Context) has(b *contract.Buffer) bool {
 
 func (c *Context) gone() error {
 	return fault.Invalid("context %#x on %v has been removed", c.Handle(), c.device)
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Contexts returns the device's live contexts, the oldest first.

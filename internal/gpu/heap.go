@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -99,7 +100,7 @@ func (c *Context) newBlock(size, slotSize int) (*block, error) {
 	}
 	a, err := c.allocation(base, size)
 	if err != nil {
-		return nil, firstError(err, c.driver.Free(base))
+		return nil, cmp.Or(err, c.driver.Free(base))
 	}
 	owned.Add(owned.Device, base, size, c.driver.ExportDMABuf)
 	b := &block{Allocation: a, slotSize: slotSize, slots: make([]*memory, size/slotSize)}
@@ -161,7 +162,7 @@ func (m *memory) free() error {
 			(*f)()
 		}
 		owned.Remove(owned.Device, b.Base)
-		err = firstError(err, c.driver.Free(b.Base))
+		err = cmp.Or(err, c.driver.Free(b.Base))
 	}
 	if err != nil {
 		return fmt.Errorf("freeing %d bytes on %v: %w", m.size, c.device, err)

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/gorun/gorun/internal/contract"
@@ -104,7 +105,7 @@ func (c *Context) Unimport(base uint64) error {
 		return c.gone()
 	}
 	// CUDA would wait as well, but with a lock that holds up this process's other calls.
-	if err := firstError(c.driver.WaitAll(), c.driver.Unimport(base)); err != nil {
+	if err := cmp.Or(c.driver.WaitAll(), c.driver.Unimport(base)); err != nil {
 		return fmt.Errorf("unmapping a peer's memory on %v: %w", c.device, err)
 	}
 	return nil

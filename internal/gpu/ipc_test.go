@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -98,7 +99,7 @@ func TestExportAndImport(t *testing.T) {
 		must(t, err)
 		b := contract.Buffer{Len: 8, Space: c.stream, Addr: base + offset + 4}
 		must(t, reduce(c.stream, elem.Float32, elem.Sum, []contract.Buffer{b}, []contract.Buffer{b, b}))
-		must(t, firstError(c.stream.Wait(), c.Unimport(base)))
+		must(t, cmp.Or(c.stream.Wait(), c.Unimport(base)))
 		return
 	}
 	buffer(t, c, 16) // so that the next is not the first in its block

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -199,7 +200,7 @@ func (k *Kernel) Close() (err error) {
 	}
 	for c, l := range k.loaded {
 		if !c.removed.Load() {
-			err = firstError(err, c.driver.Unload(l.module))
+			err = cmp.Or(err, c.driver.Unload(l.module))
 		}
 	}
 	k.loaded = nil

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func (c *Context) prove(peer *Context) error {
 		return err
 	}
 	defer w.Release()
-	return firstError(c.Sign(w.Addr), w.Check())
+	return cmp.Or(c.Sign(w.Addr), w.Check())
 }
 
 // Witness is memory on which a peer shows that it can reach this GPU. On machines with broken
@@ -79,7 +80,7 @@ func (c *Context) Sign(addr uint64) error {
 	whole := contract.Buffer{Len: 2 * witnessSize, Space: q, Addr: addr}
 	var b contract.Batch
 	b.AddCopy(whole.Slice(witnessSize, whole.Len), whole.Slice(0, witnessSize))
-	return firstError(q.Launch(&b), q.Close())
+	return cmp.Or(q.Launch(&b), q.Close())
 }
 
 // ErrUnlinked is the error of Reach between GPUs to which the driver grants no peer access.

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 	"sync"
@@ -74,7 +75,7 @@ func (p *pool) takeBack(addr uint64) {
 func (p *pool) drain() (err error) {
 	for class := range p.idle {
 		for addr, ok := p.take(class); ok; addr, ok = p.take(class) {
-			err = firstError(err, p.free(addr, 1<<class))
+			err = cmp.Or(err, p.free(addr, 1<<class))
 		}
 	}
 	return err
@@ -96,10 +97,13 @@ func (c *Context) makePools() {
 		}
 		return m.base, nil
 	}
-	c.scratch.free = func(addr uint64, _ int) error {
+	c.scratch.free = func(addr uint64, size int) error {
 		c.heap.Lock()
-		m := c.heap.at(addr).slots[0]
+		m, err := c.heap.at(addr).holding(addr, size)
 		c.heap.Unlock()
+		if err != nil {
+			return err
+		}
 		return m.free()
 	}
 }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -36,7 +37,7 @@ func TestSmallSharedBuffersDoNotLeakOnTheStandIn(t *testing.T) {
 			_, err = allocationOf(t, pair[i]).Export()
 			must(t, err)
 		}
-		must(t, firstError(pair[0].Free(), pair[1].Free()))
+		must(t, cmp.Or(pair[0].Free(), pair[1].Free()))
 	}
 	v := vendorOf(t, c)
 	theirs, err := Wrap[byte](uint64(v.Alloc(100)), 100)
@@ -63,7 +64,7 @@ func TestSlicesNeverShareMemory(t *testing.T) {
 			if slices.Min(got) != value || slices.Max(got) != value {
 				t.Fatalf("the %d bytes at %#x have been overwritten", s.n, s.addr)
 			}
-			must(t, firstError(s.Fill(0xff), s.Free()))
+			must(t, cmp.Or(s.Fill(0xff), s.Free()))
 			delete(live, s)
 		}
 	}
@@ -124,7 +125,7 @@ func TestWrapTakesPooledAndManagedMemory(t *testing.T) {
 		s, err := Wrap[int32](uint64(addr)+4, n-1)
 		must(t, err)
 		got := make([]int32, n-1)
-		must(t, firstError(s.Fill(7), s.CopyTo(got)))
+		must(t, cmp.Or(s.Fill(7), s.CopyTo(got)))
 		if got[n-2] != 7 {
 			t.Errorf("the last element is %d", got[n-2])
 		}
@@ -186,7 +187,7 @@ func TestChoiceOfDriverOnTheStandIn(t *testing.T) {
 		os.Stderr = log
 		taken = primaryDriver(t) + " " + primaryDriver(t)
 		text, err := os.ReadFile(log.Name())
-		must(t, firstError(err, log.Close()))
+		must(t, cmp.Or(err, log.Close()))
 		return taken, string(text)
 	}
 	if taken, said := choose(fakehip.Machine{}, "0"); taken != "hip hip" || said != "" {

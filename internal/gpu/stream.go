@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -100,7 +101,7 @@ func (c *Context) aside(d contract.Direction) (*Stream, error) {
 func (a *asides) close() (err error) {
 	for i := range a.streams {
 		if q := a.streams[i].Load(); q != nil {
-			err = firstError(err, q.Close())
+			err = cmp.Or(err, q.Close())
 		}
 	}
 	return err
@@ -218,9 +219,9 @@ func (q *Stream) Close() error {
 	if q.closed.Swap(true) {
 		return q.check()
 	}
-	err := firstError(q.wait(), q.dropTable())
+	err := cmp.Or(q.wait(), q.dropTable())
 	if q.owned {
-		err = firstError(err, q.context.driver.CloseQueue(q.queue))
+		err = cmp.Or(err, q.context.driver.CloseQueue(q.queue))
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"os"
 	"testing"
@@ -74,7 +75,7 @@ func TestStageIsPooled(t *testing.T) {
 	a, b := stage(5000), stage(5000)
 	copy(a, "pinned")
 	x := buffer(t, c, 6)
-	must(t, firstError(c.stream.Copy(x, contract.Host(a[:6])), c.stream.Copy(contract.Host(b), x), c.stream.Wait()))
+	must(t, cmp.Or(c.stream.Copy(x, contract.Host(a[:6])), c.stream.Copy(contract.Host(b), x), c.stream.Wait()))
 	if &a[0] == &b[0] || string(b[:6]) != "pinned" {
 		t.Errorf("%p came back in %p as %q", a, b, b[:6])
 	}

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -78,7 +79,7 @@ func (q *Stream) move(dst, src contract.Buffer) error {
 	if err = q.Copy(spare, src); err == nil {
 		err = q.copyNow(dst, dst, spare)
 	}
-	return firstError(err, m.free())
+	return cmp.Or(err, m.free())
 }
 
 // Fill queues a store of v in every element of s.
@@ -133,7 +134,7 @@ func (s Slice[T]) Map(use func(host []T)) (err error) {
 	if err != nil {
 		return fmt.Errorf("mapping memory of %v for the host: %w", q.context.device, err)
 	}
-	defer func() { err = firstError(q.count(q.context.driver.Unmap(q.queue, b.Addr)), q.wait()) }()
+	defer func() { err = cmp.Or(q.count(q.context.driver.Unmap(q.queue, b.Addr)), q.wait()) }()
 	use(elem.FromBytes[T](host))
 	return nil
 }

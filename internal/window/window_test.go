@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 	"weak"
@@ -23,32 +22,6 @@ import (
 )
 
 // These tests look at how calls travel. Those of what they do are in package comm.
-
-// valve is a link that counts its frames, and can stand for a peer that has stopped reading.
-type valve struct {
-	contract.Link
-	wake   func()
-	shut   atomic.Bool
-	frames atomic.Int64
-}
-
-func (v *valve) Start(wake func()) {
-	v.wake = wake
-	v.Link.Start(wake)
-}
-
-func (v *valve) Send(peer int, h *contract.Header, body *contract.Body) contract.Outcome {
-	if v.shut.Load() {
-		return contract.Refused
-	}
-	v.frames.Add(1)
-	return v.Link.Send(peer, h, body)
-}
-
-func (v *valve) open() {
-	v.shut.Store(false)
-	v.wake()
-}
 
 // fromOrigin runs origin on rank 0 of two, with a window of n elements on rank 1.
 func fromOrigin(t *testing.T, plan fabric.Plan, n int, origin func(context.Context, *comm.Window[int64], *fabric.Fabric) error) {
@@ -66,8 +39,8 @@ func fromOrigin(t *testing.T, plan fabric.Plan, n int, origin func(context.Conte
 	})
 }
 
-func withValve(t *testing.T) (fabric.Plan, *valve) {
-	plan, v := settings.Named(t, "heap-apart").Plan(t, 2), new(valve)
+func withValve(t *testing.T) (fabric.Plan, *testjob.Valve) {
+	plan, v := settings.Named(t, "heap-apart").Plan(t, 2), new(testjob.Valve)
 	plan.Adjust = func(config *engine.Config) {
 		if config.Rank == 0 {
 			v.Link = config.Routes[1].Link
@@ -92,7 +65,7 @@ func TestUpdatesTravelInBatchesWithoutGarbage(t *testing.T) {
 		garbage := testing.AllocsPerRun(updates-1, func() {
 			err = errors.Join(err, comm.Accumulate(ctx, w, []int64{1}, comm.Sum, 1, 0))
 		})
-		if frames := v.frames.Load(); frames > updates/10 || garbage > 0 {
+		if frames := v.Frames.Load(); frames > updates/10 || garbage > 0 {
 			t.Errorf("%d updates took %d frames, and %v allocations each", updates, frames, garbage)
 		}
 		return errors.Join(err, expect(ctx, w, updates))
@@ -103,7 +76,7 @@ func TestOriginWaitsForAStalledTarget(t *testing.T) {
 	const n = 4096
 	plan, v := withValve(t)
 	fromOrigin(t, plan, n, func(ctx context.Context, w *comm.Window[int64], _ *fabric.Fabric) error {
-		v.shut.Store(true)
+		v.Shut.Store(true)
 		brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
 		ones, accepted := slices.Repeat([]int64{1}, n), int64(0)
@@ -122,7 +95,7 @@ func TestOriginWaitsForAStalledTarget(t *testing.T) {
 			}
 			cancel()
 		}
-		v.open()
+		v.Open()
 		err := expect(ctx, w, accepted)
 		if ones[0] != 1 {
 			t.Error("a Get has filled its buffer after it returned")
@@ -134,10 +107,10 @@ func TestOriginWaitsForAStalledTarget(t *testing.T) {
 func TestFetchAddOutlastsItsContextAndIsReported(t *testing.T) {
 	plan, v := withValve(t)
 	fromOrigin(t, plan, 1, func(ctx context.Context, w *comm.Window[int64], f *fabric.Fabric) error {
-		v.shut.Store(true)
+		v.Shut.Store(true)
 		brief, cancel := context.WithCancel(ctx)
 		go func() {
-			defer v.open()
+			defer v.Open()
 			defer cancel()
 			s := f.Engine.Snapshot()
 			for ; len(s.Waits) == 0; s = f.Engine.Snapshot() {
@@ -294,8 +267,8 @@ func TestRevokeEndsAWaitForAnAnswer(t *testing.T) {
 			return err
 		}
 		if c.Rank() == 0 {
-			v.shut.Store(true)
-			defer v.open()
+			v.Shut.Store(true)
+			defer v.Open()
 			time.AfterFunc(20*time.Millisecond, func() { c.Revoke(errors.New("enough")) })
 			if _, err := comm.FetchAdd(ctx, w, 1, 1, 0); !errors.Is(err, comm.ErrRevoked) {
 				t.Errorf("FetchAdd gave %v", err)
@@ -365,13 +338,13 @@ func TestAnAbandonedGetKeepsNoPart(t *testing.T) {
 			return errors.Join(w.Close(ctx), comm.Barrier(ctx, c))
 		}
 		part := weak.Make(&w.Part(0)[0])
-		v.shut.Store(true)
+		v.Shut.Store(true)
 		brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 		defer cancel()
 		if err := w.Get(brief, make([]int64, 1), 1, 0); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("Get gave %v", err)
 		}
-		v.open()
+		v.Open()
 		err = w.Close(ctx)
 		runtime.GC()
 		if part.Value() != nil {

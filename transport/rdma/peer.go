@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun/gorun/internal/contract"
+	"github.com/gorun/gorun/internal/fault"
 	"github.com/gorun/gorun/internal/verbs"
 )
 
@@ -50,10 +51,7 @@ func (l *Link) fail(p *peer, cause error) {
 }
 
 // clip returns as much of an error's text as any link carries, with room to spare.
-func clip(err error) []byte {
-	text := err.Error()
-	return []byte(text[:min(len(text), contract.MinBody/2)])
-}
+func clip(err error) []byte { return []byte(fault.Abridge(err.Error(), contract.MinBody/2)) }
 
 // lose stops all traffic with a peer, its access to our memory included. Poll
 // reports it after the frames that have arrived.

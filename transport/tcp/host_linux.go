@@ -9,6 +9,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/gorun/gorun/internal/topology"
 )
 
 // hostAddresses lists the addresses of the interfaces that are up.
@@ -49,8 +51,7 @@ func nicSpeed(interfaces fs.FS, name string) int {
 	fastest := 0
 	for _, entry := range entries {
 		if entry.Name() == "device" || entry.Name() == "bonding" {
-			text, _ := fs.ReadFile(interfaces, name+"/speed")
-			n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+			n, _ := strconv.Atoi(topology.Read(interfaces, name, "speed"))
 			return max(n, 0)
 		}
 		if lower, ok := strings.CutPrefix(entry.Name(), "lower_"); ok {

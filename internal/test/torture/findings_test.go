@@ -81,31 +81,12 @@ func TestSendsHeldAtTheCapAdvanceWhileTheirRankComputes(t *testing.T) {
 	}))
 }
 
-// damLink takes no frame while its dam is shut, as if the peer were stopped.
-type damLink struct {
-	contract.Link
-	shut *atomic.Bool
-	wake func()
-}
-
-func (l *damLink) Start(wake func()) {
-	l.wake = wake
-	l.Link.Start(wake)
-}
-
-func (l *damLink) Send(peer int, h *contract.Header, body *contract.Body) contract.Outcome {
-	if l.shut.Load() {
-		return contract.Refused
-	}
-	return l.Link.Send(peer, h, body)
-}
-
 func TestAMessageToOneselfOutlivesTheOtherRanks(t *testing.T) {
-	plan, dam := pair(), &damLink{shut: new(atomic.Bool)}
+	plan, valve := pair(), new(testjob.Valve)
 	plan.Adjust = func(config *engine.Config) {
 		if config.Rank == 0 {
-			dam.Link = config.Routes[0].Link
-			config.Routes[0].Link, config.Routes[1].Link = dam, dam
+			valve.Link = config.Routes[0].Link
+			config.Routes[0].Link, config.Routes[1].Link = valve, valve
 		}
 	}
 	testjob.Run(t, plan, patiently(func(ctx context.Context, world *comm.Comm) error {
@@ -116,11 +97,10 @@ func TestAMessageToOneselfOutlivesTheOtherRanks(t *testing.T) {
 		if _, err := comm.Recv(ctx, world, buf, 1, 0); !errors.Is(err, comm.ErrRankGone) {
 			return unexpected(err, "ErrRankGone")
 		}
-		dam.shut.Store(true)
+		valve.Shut.Store(true)
 		send := comm.Isend(ctx, world, fill(make([]uint32, 5), 7), 0, 0)
 		receive := comm.Irecv(ctx, world, buf, comm.AnySource, 0)
-		dam.shut.Store(false)
-		dam.wake()
+		valve.Open()
 		if err := comm.WaitAll(ctx, send, receive); err != nil {
 			return err
 		}
@@ -129,7 +109,7 @@ func TestAMessageToOneselfOutlivesTheOtherRanks(t *testing.T) {
 	}))
 }
 
-// puttingRMA leaves the whole copy to the sender, whose dam shuts when it is done.
+// puttingRMA leaves the whole copy to the sender, whose valve shuts when it is done.
 type puttingRMA struct {
 	contract.RMA
 	shut *atomic.Bool
@@ -144,22 +124,19 @@ func (m puttingRMA) Put(peer int, key []byte, offset int, src contract.Buffer) e
 
 func TestAPutMessageOutlivesItsSenderThoughTheReceiverStalls(t *testing.T) {
 	const length, stall = 50_000, 1300 * time.Millisecond // longer than Close waits for a goodbye
-	plan, dam := pair(), &damLink{shut: new(atomic.Bool)}
+	plan, valve := pair(), new(testjob.Valve)
 	plan.Adjust = func(config *engine.Config) {
 		route := &config.Routes[1-config.Rank]
-		if route.Host = (puttingRMA{route.Host, dam.shut}); config.Rank == 0 {
-			dam.Link = route.Link
-			config.Routes[0].Link, config.Routes[1].Link = dam, dam
+		if route.Host = (puttingRMA{route.Host, &valve.Shut}); config.Rank == 0 {
+			valve.Link = route.Link
+			config.Routes[0].Link, config.Routes[1].Link = valve, valve
 		}
 	}
 	testjob.Run(t, plan, patiently(func(ctx context.Context, world *comm.Comm) error {
 		buf := make([]uint32, length)
 		if world.Rank() == 0 {
 			err := comm.Send(ctx, world, fill(buf, 7), 1, 0)
-			time.AfterFunc(stall, func() {
-				dam.shut.Store(false)
-				dam.wake()
-			})
+			time.AfterFunc(stall, valve.Open)
 			return err
 		}
 		if _, err := comm.Recv(ctx, world, buf, 0, 0); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/internal/diag/finding"
+	"github.com/gorun/gorun/internal/topology"
 )
 
 // host is what the checks read, so that tests can stand in for it.
@@ -16,10 +17,7 @@ type host struct {
 	getenv func(string) string
 }
 
-func (h host) read(name string) string {
-	text, _ := fs.ReadFile(h.root, name) // what cannot be read is absent
-	return strings.TrimSpace(string(text))
-}
+func (h host) read(name string) string { return topology.Read(h.root, name) }
 
 func (h host) has(pattern string) bool {
 	found, _ := fs.Glob(h.root, pattern) // the patterns are well formed
