@@ -26,15 +26,16 @@ const longestVerdict = 64 << 10
 // rank that gets an outcome gets the same, even one that then leaves or dies. If ctx ends, its error is
 // no outcome, and the others count this rank as having left c.
 func Agree(ctx context.Context, c *Comm, err error) error {
-	return c.agree(ctx, collective.Agree, err, nil)
+	_, err = c.agree(ctx, collective.Agree, err)
+	return err
 }
 
 // Shrink gives all survivors one new communicator, of those that took part, in their old order
 // (MPI_Comm_shrink). [Comm.WorldRank] tells who they are. It may hold a rank that died during the call:
 // the next call says so, and Shrink can be repeated. c stays open. The rules of [Agree] apply.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
-	var made *engine.Context
-	if err := c.agree(ctx, collective.Shrink, nil, &made); err != nil {
+	made, err := c.agree(ctx, collective.Shrink, nil)
+	if err != nil {
 		return nil, err
 	}
 	return c.child(made), nil
@@ -84,11 +85,11 @@ func (c *Comm) leaveAgreements(gaveUp bool) {
 	}
 }
 
-// agree is Agree, which passes own, and Shrink, which gets its new context in made.
-func (c *Comm) agree(ctx context.Context, name collective.Name, own error, made **engine.Context) error {
+// agree is Agree, which passes own, and Shrink, which gets its new context.
+func (c *Comm) agree(ctx context.Context, name collective.Name, own error) (made *engine.Context, err error) {
 	a, err := c.agreements()
 	if err != nil {
-		return c.failure(name.String(), err)
+		return nil, c.failure(name.String(), err)
 	}
 	var number uint64
 	var verdict error
@@ -96,7 +97,7 @@ func (c *Comm) agree(ctx context.Context, name collective.Name, own error, made 
 	err = a.twin.steps(ctx, name, func(ctx context.Context) error {
 		number = a.twin.group.Count()
 		var child *engine.Context
-		if made != nil {
+		if name == collective.Shrink {
 			child = a.Twin.Prepare(number)
 		}
 		outcome, err := a.reach(ctx, name, own, invalid)
@@ -109,17 +110,17 @@ func (c *Comm) agree(ctx context.Context, name collective.Name, own error, made 
 			child.Close()
 		default:
 			child.Adopt(c.without(outcome.Gone), c.childName(name.String(), number))
-			*made = child
+			made = child
 		}
 		return err
 	})
 	if err == nil {
-		return c.failureOf(name, number, verdict)
+		return made, c.failureOf(name, number, verdict)
 	}
 	if number != 0 { // or else it has not had its turn
 		c.leaveAgreements(!errors.Is(err, engine.ErrClosed))
 	}
-	return err
+	return nil, err
 }
 
 // reach returns the outcome of the agreement whose turn it is. Package agree describes how.

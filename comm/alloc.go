@@ -40,8 +40,7 @@ func alloc[T any](c *Comm, n int) ([]T, error) {
 	case n == 0 || size == 0:
 		return make([]T, n), nil
 	default:
-		err = engine.ErrClosed // unless the rank is still in its job
-		c.job.whileJoined(func() { memory, err = c.job.Allocator.Alloc(n * size) })
+		memory, err = c.job.alloc(n * size)
 	}
 	if err != nil {
 		return nil, err

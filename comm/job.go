@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/gorun/gorun/coll"
+	"github.com/gorun/gorun/internal/engine"
 	"github.com/gorun/gorun/internal/fabric"
 	"github.com/gorun/gorun/internal/inuse"
 )
@@ -27,14 +28,14 @@ type job struct {
 	}
 }
 
-// whileJoined calls f, which touches shared memory, unless that is gone.
-func (j *job) whileJoined(f func()) bool {
+// alloc returns shared memory, unless this rank has left the job.
+func (j *job) alloc(bytes int) ([]byte, error) {
 	j.membership.RLock()
 	defer j.membership.RUnlock()
-	if !j.membership.left {
-		f()
+	if j.membership.left {
+		return nil, engine.ErrClosed
 	}
-	return !j.membership.left
+	return j.Allocator.Alloc(bytes)
 }
 
 func (j *job) leave() error {

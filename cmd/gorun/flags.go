@@ -64,10 +64,10 @@ var errVersion = errors.New("version requested")
 // parseFlags reads the command line. What follows a program's name is the program's, up to
 // a colon and -n.
 func parseFlags(args []string) (control.Job, error) {
-	job := control.Job{Grace: control.DefaultGrace}
+	job := control.Job{Grace: control.DefaultGrace, Stall: -1}
 	var app control.App
 	flags := newFlagSet(&app)
-	badStall := flags.addJob(&job)
+	flags.addJob(&job)
 	wantsVersion := flags.Bool("version", false, "")
 	rest, err := flags.parse(args, &app)
 	if err != nil {
@@ -94,7 +94,10 @@ func parseFlags(args []string) (control.Job, error) {
 	if !job.DryRun && slices.ContainsFunc(job.Apps, func(app control.App) bool { return len(app.Command) == 0 }) {
 		return job, errors.New("no program is named")
 	}
-	return job, *badStall
+	if job.Stall < 0 { // no --stall
+		job.Stall, err = report.Stall()
+	}
+	return job, err
 }
 
 type flagSet struct {
@@ -120,15 +123,9 @@ func newFlagSet(app *control.App) *flagSet {
 	return flags
 }
 
-// addJob adds the flags of the whole job. It returns where an error in GORUN_STALL is left,
-// unless --stall replaces that.
-func (flags *flagSet) addJob(job *control.Job) (badStall *error) {
-	badStall = new(error)
-	job.Stall, *badStall = report.Stall()
-	flags.value(func(text string) error {
-		*badStall = nil
-		return duration(&job.Stall)(text)
-	}, "stall")
+// addJob adds the flags of the whole job.
+func (flags *flagSet) addJob(job *control.Job) {
+	flags.value(duration(&job.Stall), "stall")
 	flags.value(count(&job.PerHost, 1, "ranks"), "per-host", "ppn", "perhost", "npernode", "N")
 	flags.value(mapBy(job), "map-by")
 	flags.value(bindTo(job), "bind-to")
@@ -144,7 +141,6 @@ func (flags *flagSet) addJob(job *control.Job) (badStall *error) {
 	flags.BoolVar(&job.ReportBindings, "report-bindings", false, "")
 	flags.Bool("allow-run-as-root", false, "")
 	flags.Bool("oversubscribe", false, "")
-	return badStall
 }
 
 // parse reads one program's flags and command, and returns what follows its colon.

@@ -22,18 +22,6 @@ func (c *Context) Enter() error {
 	return nil
 }
 
-// TryEnter is Enter for a context that is not troubled. Otherwise it does nothing, and reports false.
-func (c *Context) TryEnter() bool {
-	if !c.inCollective.CompareAndSwap(0, 1) {
-		return false
-	}
-	if c.troubled.Load() {
-		c.Leave()
-		return false
-	}
-	return true
-}
-
 // Leave ends a collective.
 func (c *Context) Leave() { vec.StoreRelease(&c.inCollective, 0) }
 

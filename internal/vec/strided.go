@@ -23,8 +23,6 @@ func CopyRuns(dst, src *Runs, size, count, rows int) {
 			for i := range count {
 				Copy(to[i*dst.Stride:][:size], from[i*src.Stride:][:size])
 			}
-		case count <= batch:
-			copyShortRuns(to, dst.Stride, from, src.Stride, size, count)
 		default:
 			for i := 0; i < count; i += batch {
 				copyShortRuns(to[i*dst.Stride:], dst.Stride, from[i*src.Stride:], src.Stride, size, min(batch, count-i))
