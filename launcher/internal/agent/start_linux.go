@@ -84,7 +84,10 @@ func (a *Agent) startRanks(joinSocket joinSocket, finished <-chan struct{}) {
 
 // share returns the CPUs of each rank. env says which GPUs they see.
 func (a *Agent) share(root fs.FS, allowed []int, env []string) [][]int {
-	gpus := cpus.GPUNodes(root, topology.GPUs(root, variables(env), topology.MayOpen))
+	var gpus []int
+	if a.start.Bind != control.BindNone && topology.Nodes(root) != nil { // or else their places do not matter
+		gpus = cpus.GPUNodes(root, topology.GPUs(root, variables(env), topology.MayOpen))
+	}
 	var shares [][]int
 	switch a.start.Bind {
 	case control.BindCores:

@@ -13,11 +13,8 @@ import (
 // ranks, it matters more that neighbours have neighbouring cores.
 const maxRanksPerGPU = 4
 
-// GPUNodes returns the NUMA node of each GPU, or nil unless all are known and the host has several.
+// GPUNodes returns the NUMA node of each GPU, or nil unless all are known.
 func GPUNodes(root fs.FS, gpus []topology.GPU) (nodes []int) {
-	if topology.Nodes(root) == nil {
-		return nil
-	}
 	for _, g := range gpus {
 		node := topology.NodeOf(root, g.Device)
 		if node < 0 {
