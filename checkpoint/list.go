@@ -9,8 +9,8 @@ import (
 )
 
 // List is a slice on each rank, such as its particles. Save stores the ranks' parts end to end. Load sets
-// *part to a new slice: as many ranks as saved the list get their own parts back, and any other number
-// gets even shares, in order. T holds no pointers.
+// *part to a new slice: this rank's own part if the number of ranks is unchanged, or else an even
+// share, in order. T holds no pointers.
 func List[T any](name string, part *[]T) Item { return Item{name, list[T]{part}} }
 
 type list[T any] struct{ part *[]T }

@@ -89,21 +89,21 @@ func (r *region) runs(packed []byte, from int) iter.Seq2[int, []byte] {
 	}
 }
 
-// A window is the bytes of a file or of memory from some offset on.
-type window struct {
+// A segment is the bytes of a file or of memory from some offset on.
+type segment struct {
 	offset int
 	bytes  []byte
 }
 
 // pack fills packed with r's bytes from the given one on, which lie in w.
-func (r *region) pack(packed []byte, from int, w window) {
+func (r *region) pack(packed []byte, from int, w segment) {
 	for offset, piece := range r.runs(packed, from) {
 		copy(piece, w.bytes[offset-w.offset:])
 	}
 }
 
 // unpack is the reverse.
-func (r *region) unpack(packed []byte, from int, w window) {
+func (r *region) unpack(packed []byte, from int, w segment) {
 	for offset, piece := range r.runs(packed, from) {
 		copy(w.bytes[offset-w.offset:], piece)
 	}

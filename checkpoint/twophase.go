@@ -45,10 +45,10 @@ type transfer struct {
 	self     int
 	inFile   []region // every rank's box
 	inMemory region
-	memory   window
+	memory   segment
 
 	// The current round's chunk, and its pieces by the ranks that own them.
-	chunk  window
+	chunk  segment
 	theirs pieces
 
 	own pieces // of this rank's box, by aggregator
@@ -67,7 +67,7 @@ func (s *spread) transfer(self int, of element) *transfer {
 	ranks := len(s.boxes)
 	t := &transfer{
 		header: of.header(s.shape), aggregators: min(ranks, mostAggregators), self: self,
-		inMemory: newRegion(0, s.boxes[self], s.strides, of.Size), memory: window{bytes: s.memory},
+		inMemory: newRegion(0, s.boxes[self], s.strides, of.Size), memory: segment{bytes: s.memory},
 		theirs: pieces{parts: make([][]byte, ranks), from: make([]int, ranks)},
 		own:    pieces{parts: make([][]byte, ranks), from: make([]int, ranks)},
 	}
@@ -105,7 +105,7 @@ func (t *transfer) chunkOf(rank, round int) (lo, hi int) {
 // begin sizes the chunk and the pieces for a round.
 func (t *transfer) begin(round int) {
 	lo, hi := t.chunkOf(t.self, round)
-	t.chunk = window{lo, resize(t.chunk.bytes, hi-lo)}
+	t.chunk = segment{lo, resize(t.chunk.bytes, hi-lo)}
 	t.theirs.lay(func(owner int) (from, to int) { return t.inFile[owner].before(lo), t.inFile[owner].before(hi) })
 	t.own.lay(func(aggregator int) (from, to int) {
 		lo, hi := t.chunkOf(aggregator, round)

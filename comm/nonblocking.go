@@ -8,10 +8,10 @@ import (
 
 // Ibarrier starts a [Barrier], and returns without waiting for any rank (MPI_Ibarrier).
 //
-// Every rank starts its non-blocking collectives in the same order among those of c, and each matches its
-// blocking twin on another rank. Any number may be outstanding while c is used for other calls, and they
+// Every rank starts its non-blocking collectives in the same order among those of c, and each matches the
+// blocking call on another rank. Any number may be outstanding while c is used for other calls, and they
 // may be waited for in any order. A blocking collective waits for earlier ones. Only the end of ctx gives
-// one up, which fails c as it does for the twin.
+// one up, which fails c as it does for the blocking call.
 func Ibarrier(ctx context.Context, c *Comm) *Request {
 	return c.startCollective(ctx, collective.Ibarrier, &collective.Call{Name: collective.Barrier, Pattern: collective.Barrier})
 }

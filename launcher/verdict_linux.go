@@ -259,7 +259,7 @@ func (j *job) release(rank int) {
 	}
 }
 
-// giveUp is endFor, and for good.
+// giveUp ends the job as endFor does, and rules out a --restart.
 func (j *job) giveUp(status int, why string) {
 	j.final = true
 	j.endFor(status, why)

@@ -22,7 +22,7 @@ Starts PROGRAM as the ranks of one job. PROGRAM is any executable, or a Go
 package directory or file, which is built first. gorun doctor says what this
 host offers, and what to do about each lack.
 
-For each program; the first one's hold for the others too, but for -n:
+For each program (all but -n carry over from the first):
   -n, -np N              number of ranks (default: one for each slot; without
                          hosts, one for each core)
   -H HOST[:SLOTS],...    hosts to run on (default: the allocation of Slurm, PBS,

@@ -204,8 +204,8 @@ func (c *Context) standing(p *peer) agree.Standing {
 	case c.marks[p.rank]&markClosed != 0 || p.hasEnded():
 		return agree.Dead
 	}
-	if fence := c.e.config.Fence; fence != nil && !p.reported {
-		p.reported = true
+	if fence := c.e.config.Fence; fence != nil && !p.fenceAsked {
+		p.fenceAsked = true
 		go fence(p.rank)
 	}
 	return agree.Silent

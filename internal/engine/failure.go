@@ -19,8 +19,8 @@ type departure struct {
 	fate            string // how, in the launcher's words, if it knows
 	crashed         bool   // in Engine.crashed
 
-	witnessed bool // the launcher has seen it end, and not only lost touch with it
-	reported  bool // to Config.Fence
+	witnessed  bool // the launcher has seen it end, and not only lost touch with it
+	fenceAsked bool // Config.Fence has been called for it
 
 	cause       error // why it is gone, in its link's words
 	unexplained error // the same, while that waits for the launcher's word; frames for it wait too

@@ -23,8 +23,8 @@ const (
 	Synchronous
 	// Peek makes a receive a probe, which leaves the message where it is.
 	Peek
-	// Neighbor is for the messages of an exchange that waits only for their peers, and has no opening
-	// that compares types. A receive takes a message of another type too, and drops its data. Its
+	// Neighbor is for the messages of a neighbourhood collective, whose ranks do not compare their
+	// types first. A receive takes a message of another type too, and drops its data. Its
 	// Type then becomes that message's.
 	Neighbor
 

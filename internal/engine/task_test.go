@@ -139,7 +139,7 @@ func TestAWaitLeavesTheCoreToWorkOnceItsMessagesAreOver(t *testing.T) {
 	defer finish(nil)
 	for w := range parked(t, e, 1) {
 		e.mu.Lock()
-		if e.hasUseFor(w) {
+		if e.shouldSpin(w) {
 			t.Error("it polled for as long as a wait for a message would")
 		}
 		e.unlock()

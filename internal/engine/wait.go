@@ -36,7 +36,7 @@ func (e *Engine) wait(ctx context.Context, w *waiter) bool {
 		w.link()
 	}
 	for !w.isReached() {
-		if e.hasUseFor(w) && e.spin(ctx, w) {
+		if e.shouldSpin(w) && e.spin(ctx, w) {
 			break
 		}
 		if ctx.Err() != nil {
@@ -52,9 +52,9 @@ func (e *Engine) wait(ctx context.Context, w *waiter) bool {
 	return true
 }
 
-// hasUseFor reports whether w should spin. If it waits only for another goroutine, it leaves the
+// shouldSpin reports whether w should spin. If it waits only for another goroutine, it leaves the
 // core to that.
-func (e *Engine) hasUseFor(w *waiter) bool { return w.polls || w.runsTasks && e.tasks.first != nil }
+func (e *Engine) shouldSpin(w *waiter) bool { return w.polls || w.runsTasks && e.tasks.first != nil }
 
 func (e *Engine) addSpinner(n int) {
 	before := e.spinners
@@ -88,7 +88,7 @@ func (e *Engine) spin(ctx context.Context, w *waiter) (reached bool) {
 		}
 		reached = w.isReached()
 		w.polls = w.goal != nil || w.messages > 0
-		if reached || !patient || !e.hasUseFor(w) {
+		if reached || !patient || !e.shouldSpin(w) {
 			break
 		}
 		if e.armed != e.urgency() || e.unflushed {

@@ -197,7 +197,7 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 	}
 	w.ctx, w.since = ctx, time.Now()
 	// Reading the stack takes microseconds, and a wait that has not spun may be over in less.
-	if w.lasting || e.hasUseFor(w) {
+	if w.lasting || e.shouldSpin(w) {
 		clear(w.callers[runtime.Callers(3, w.callers[:]):])
 	} else {
 		clear(w.callers[:])
@@ -205,7 +205,7 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 	}
 	e.parked.push(&w.inParked, w)
 	// A collective that a goroutine runs needs no wake-ups but that goroutine's own.
-	if e.hasUseFor(w) {
+	if e.shouldSpin(w) {
 		e.listeners++
 	} else if w.runsTasks {
 		e.wantTasks.push(&w.inWantTasks, w)

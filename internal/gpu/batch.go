@@ -14,8 +14,8 @@ import (
 	"github.com/gorun/gorun/internal/gpu/kernel"
 )
 
-// launcher is what a stream reuses from one batch to the next.
-type launcher struct {
+// launchState is what a stream reuses from one batch to the next.
+type launchState struct {
 	sync.Mutex
 	words, addresses []uint64
 	job              kernel.Job
@@ -42,7 +42,7 @@ func (q *Stream) Launch(b *contract.Batch) error {
 	if err := q.checkBatch(b); err != nil {
 		return err
 	}
-	r, variant := &q.launcher, kernel.For(b.Kind, b.Op)
+	r, variant := &q.launchState, kernel.For(b.Kind, b.Op)
 	r.Lock()
 	defer r.Unlock()
 	r.words = r.job.Plan(variant, b, r.words[:0])
@@ -70,20 +70,20 @@ func (q *Stream) Convert(kind elem.Kind, dst, src contract.Buffer) error {
 	if err := cmp.Or(q.check(), q.reach(dst), q.reach(src)); err != nil || src.Len == 0 {
 		return err
 	}
-	r := &q.launcher
+	r := &q.launchState
 	r.Lock()
 	defer r.Unlock()
 	r.addresses = append(r.addresses[:0], dst.Addr, src.Addr)
 	return q.launchJob(kernel.Variant{Kind: kind}, r.job.PlanConversion(dst, src))
 }
 
-// launchJob queues the launcher's job. The caller holds its lock.
+// launchJob queues the job in launchState. The caller holds its lock.
 func (q *Stream) launchJob(v kernel.Variant, blocks int) error {
 	function, err := q.context.reducer(v)
 	if err != nil {
 		return fmt.Errorf("building the kernel for %v on %v: %w", v, q.context.device, err)
 	}
-	r := &q.launcher
+	r := &q.launchState
 	r.args[0] = driver.Arg{Value: r.job.Bytes()}
 	r.launch = driver.Launch{Blocks: [3]int{blocks, 1, 1}, Threads: [3]int{kernel.Width, 1, 1}, Args: r.args[:], Indirect: r.addresses}
 	if err := q.count(q.context.driver.Launch(q.queue, function, &r.launch)); err != nil {
@@ -130,7 +130,7 @@ func (q *Stream) checkBatch(b *contract.Batch) error {
 }
 
 func (q *Stream) uploadTable() error {
-	r := &q.launcher
+	r := &q.launchState
 	host := contract.Host(elem.AsBytes(slices.Clone(r.words)))
 	if r.table.Len < host.Len {
 		if err := q.freeTable(); err != nil {
@@ -147,17 +147,17 @@ func (q *Stream) uploadTable() error {
 }
 
 func (q *Stream) dropTable() error {
-	q.launcher.Lock()
-	defer q.launcher.Unlock()
+	q.launchState.Lock()
+	defer q.launchState.Unlock()
 	return q.freeTable()
 }
 
 func (q *Stream) freeTable() error {
-	table := q.launcher.table
+	table := q.launchState.table
 	if table.Len == 0 {
 		return nil
 	}
-	q.launcher.table = contract.Buffer{}
+	q.launchState.table = contract.Buffer{}
 	return q.context.driver.Free(table.Addr)
 }
 

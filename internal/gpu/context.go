@@ -25,7 +25,7 @@ type Context struct {
 	stages, scratch pool
 	asides          asides
 	reducers        reducers
-	reached         sync.Map // *Context → a func() error that gives the outcome of reaching it
+	peerAccess      sync.Map // *Context → a func() error that gives the outcome of reaching it
 }
 
 func newContext(d *Device, opened driver.Context) *Context {

@@ -115,7 +115,7 @@ func TestAnotherLibrarysContext(t *testing.T) {
 	must(t, reduce(other.stream, elem.Float32, elem.Sum, []contract.Buffer{theirs}, []contract.Buffer{theirs, theirs}))
 	must(t, other.stream.Wait())
 	if c.device.Driver() != "cuda" {
-		c.reached.Store(other, func() error { return nil })
+		c.peerAccess.Store(other, func() error { return nil })
 	}
 	must(t, c.stream.Copy(ours, theirs))
 	if got := elem.FromBytes[float32](download(t, ours)); !slices.Equal(got, []float32{2, 4}) {

@@ -18,9 +18,9 @@ func (c *Context) Reach(peer *Context) error {
 	if peer == c {
 		return nil
 	}
-	outcome, ok := c.reached.Load(peer)
+	outcome, ok := c.peerAccess.Load(peer)
 	if !ok {
-		outcome, _ = c.reached.LoadOrStore(peer, sync.OnceValue(func() error {
+		outcome, _ = c.peerAccess.LoadOrStore(peer, sync.OnceValue(func() error {
 			if err := c.prove(peer); err != nil {
 				return fmt.Errorf("%w: from %v to %v: %w", contract.ErrRefused, c.device, peer.device, err)
 			}

@@ -33,7 +33,7 @@ type Stream struct {
 		memory  [][]byte
 		dropped int // how many came before memory[0]
 	}
-	launcher launcher
+	launchState launchState
 }
 
 var _ contract.Space = (*Stream)(nil)
@@ -45,7 +45,7 @@ var streamCount atomic.Uint64
 var disclosed atomic.Bool
 
 func disclose() {
-	if !disclosed.Load() { // a store each time would pass the line between goroutines
+	if !disclosed.Load() { // a store each time would move the cache line between cores
 		disclosed.Store(true)
 	}
 }

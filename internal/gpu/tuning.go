@@ -19,7 +19,7 @@ const (
 	smallestScratch = 2 << 20
 
 	// idleLoans bounds the bytes of pinned memory, and those of scratch memory, that a context
-	// keeps for reuse. To make either costs far more than a copy, but it is lost to all else.
+	// keeps for reuse. To allocate either costs far more than a copy, but the program cannot use what is kept.
 	idleLoans = 256 << 20
 
 	// bouncePiece is the step of a copy through the host: long enough to hide the

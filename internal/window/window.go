@@ -81,8 +81,8 @@ type registration struct {
 	key []byte
 }
 
-// card is what a rank tells the others of its part.
-type card struct {
+// partInfo is what a rank tells the others of its part.
+type partInfo struct {
 	len, keyLen int64
 	key         [contract.MaxKey]byte
 }
@@ -101,12 +101,12 @@ func New(config Config, step Step) (*Window, error) {
 	invalid := w.allocate()
 	w.Context.Serve(w.serve)
 
-	cards := make([]card, len(w.targets))
-	own := &cards[w.self]
+	infos := make([]partInfo, len(w.targets))
+	own := &infos[w.self]
 	own.len, own.keyLen = int64(w.Len), int64(copy(own.key[:], w.local.key))
-	src := elem.AsBytes(cards[w.self:][:1])
+	src := elem.AsBytes(infos[w.self:][:1])
 	err := step(&collective.Call{
-		Pattern: collective.Allgather, Dst: contract.Host(elem.AsBytes(cards)), Src: contract.Host(src),
+		Pattern: collective.Allgather, Dst: contract.Host(elem.AsBytes(infos)), Src: contract.Host(src),
 		Length: len(src), Type: elem.Bytes, Invalid: invalid,
 	})
 	if err != nil {
@@ -119,8 +119,8 @@ func New(config Config, step Step) (*Window, error) {
 		return nil, err
 	}
 	w.allShared = true
-	for rank := range cards {
-		w.meet(rank, &cards[rank])
+	for rank := range infos {
+		w.attach(rank, &infos[rank])
 		w.allShared = w.allShared && w.targets[rank].shared
 	}
 	return w, nil
@@ -168,8 +168,8 @@ func (x *registration) close() {
 	}
 }
 
-// meet finds the best way to a rank's part. Frames serve where attaching fails, as it may under a limit.
-func (w *Window) meet(rank int, c *card) {
+// attach finds the best way to a rank's part. Frames serve where attaching fails, as it may under a limit.
+func (w *Window) attach(rank int, c *partInfo) {
 	t := &w.targets[rank]
 	t.reach.Lock()
 	defer t.reach.Unlock()

@@ -24,8 +24,8 @@ import (
 
 // The first rank of a host makes the segment's memfd, an eventfd for each rank's doorbell, and a memfd
 // for each rank's heap. It passes them, in that order, over a socket in the abstract namespace, which
-// leaves no file. Each side asks the kernel who the other is, and deals only with the processes on
-// the job's cards.
+// leaves no file. Each side asks the kernel who the other is, and deals only with the processes whose
+// numbers the job's ranks have exchanged.
 
 // rightsPerMessage is below the kernel's limit of 253 descriptors in a message.
 const rightsPerMessage = 250

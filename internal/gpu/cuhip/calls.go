@@ -56,7 +56,8 @@ type Vendor struct {
 	// ImportFlags is the last argument of Import.
 	ImportFlags uint32
 
-	// ActiveNullQuery says that a query of the null stream may queue work, and then ask about that.
+	// ActiveNullQuery says that a query of the null stream may itself queue work and report that as
+	// unfinished, so polling it may never end.
 	ActiveNullQuery bool
 
 	// Describe gives the vendor's words for a failure that has just happened on

@@ -69,7 +69,7 @@ func (c *Context) Wait(q driver.Queue) error {
 // WaitAll implements driver.Queues.
 func (c *Context) WaitAll() error { return c.Run(&c.Synchronize) }
 
-// Mark records no event on an idle stream, since that would give the GPU to this process.
+// Mark records no event on an idle stream: a GPU that ranks share would have to switch to this process for it.
 func (c *Context) Mark(q driver.Queue) (driver.Event, error) {
 	if idle, err := c.Idle(q); idle || err != nil {
 		return 0, err

@@ -43,7 +43,7 @@ func For(kind elem.Kind, op elem.Op) Variant {
 	return Variant{kind, op}
 }
 
-// Variants lists all that For returns.
+// Variants lists all that For returns, and the two conversions.
 func Variants() []Variant {
 	all := []Variant{Copy, {Kind: elem.Half}, {Kind: elem.Brain}}
 	for kind := elem.Int8; kind <= elem.Complex128; kind++ {
