@@ -16,18 +16,22 @@ type Folder interface {
 	Fold(acc, next []byte)
 }
 
-// Reduce stores the reduction of srcs, in their order, in dst. That may be any of them.
+// Reduce stores the reduction of srcs, in their order, in dst. That may be the first of them, and
+// without Combine any of them.
 func (c *Call) Reduce(dst []byte, srcs ...[]byte) {
 	switch {
 	case len(dst) == 0:
 	case c.Combine == nil:
 		vec.Reduce(c.Type.Kind(), c.Op, [][]byte{dst}, srcs)
-	default:
-		c.fold([][]byte{dst}, srcs)
+	default: // the inputs are short, so borrowing a buffer as fold does would show
+		copy(dst, srcs[0])
+		for _, src := range srcs[1:] {
+			c.Combine.Fold(dst, src)
+		}
 	}
 }
 
-// fold is Reduce by Combine, into each of dsts.
+// fold stores in each of dsts what Combine makes of srcs.
 func (c *Call) fold(dsts, srcs [][]byte) {
 	room := spare.Borrow(min(len(srcs[0]), tile))
 	defer spare.Return(room)

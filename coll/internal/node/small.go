@@ -129,7 +129,9 @@ func ReduceSmall(call *collective.Call, posts [][]byte, self int) {
 	if !call.Receives(self) {
 		return
 	}
-	posts[self] = call.Src.Bytes() // its post may have moved to a reader's cache
+	if call.Combine == nil || !call.InPlace(self) {
+		posts[self] = call.Src.Bytes() // its post may have moved to a reader's cache
+	}
 	inputs := posts[:call.Inputs(self, len(posts))]
 	if call.Pattern == collective.ReduceScatter {
 		fetchParts(inputs, call.Offsets[self], call.Dst.Len)
