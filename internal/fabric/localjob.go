@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gorun/gorun/internal/boot"
 )
@@ -31,6 +32,8 @@ type localSession struct {
 	rank  int
 	exits chan boot.Exit
 	left  bool
+
+	crashed atomic.Bool
 }
 
 func newLocalJob(hostOf []int) []*localSession {
@@ -78,7 +81,7 @@ func (c *localSession) Close() error {
 	close(c.exits)
 	for _, other := range c.localSessions {
 		if !other.left {
-			other.exits <- boot.Exit{Rank: c.rank}
+			other.exits <- boot.Exit{Rank: c.rank, Crashed: c.crashed.Load()}
 		}
 	}
 	return nil

@@ -56,6 +56,9 @@ func Run[World io.Closer](ctx context.Context, fabrics []*Fabric, join func(cont
 			defer stop()
 			f.crash = func() {
 				crashed.Store(true)
+				if session, ok := f.session.(*localSession); ok {
+					session.crashed.Store(true) // or its Close would report that the rank left in good order
+				}
 				f.Engine.Crash(func() {
 					for _, other := range fabrics {
 						other.Engine.Exited(engine.Exit{Rank: rank, Crashed: true})
